@@ -1,0 +1,1 @@
+"""The operator: reconciles MapReduceJob resources into task pods."""

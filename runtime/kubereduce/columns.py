@@ -1,0 +1,179 @@
+"""Python values as Arrow columns and back, with no change of type or content on the way.
+
+A column is of one of four sorts:
+
+- a plain Arrow type, whose `to_pylist` gives the values;
+- tuples of one width: a struct with the fields `#0`, `#1`, ...;
+- dicts with the same keys: a struct with the fields `:name`, ...;
+- PICKLED, for whatever no Arrow type holds exactly.
+
+Neither kind of struct has null rows, and their fields are columns again.
+"""
+
+import pickle
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from itertools import repeat
+from operator import attrgetter, itemgetter
+from types import NoneType
+from typing import Any, Self
+
+import pyarrow as pa
+
+# Real bytes are always `binary`, which leaves this type free to mean "pickled".
+PICKLED = pa.large_binary()
+
+_EXACT_TYPES = {
+    str: pa.string(),
+    bytes: pa.binary(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    date: pa.date32(),
+    datetime: pa.timestamp("us"),
+}
+_zone_and_fold = attrgetter("tzinfo", "fold")
+
+
+class Snapshot(bytes):
+    """The pickle of a mutable value, taken when it was yielded."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Pairs:
+    """A batch of keys and values: the one form in which pairs travel."""
+
+    keys: pa.Array
+    values: pa.Array
+
+    @classmethod
+    def of(cls, keys: list[Any], values: list[Any]) -> Self:
+        return cls(to_column(keys), to_column(values))
+
+    @classmethod
+    def concat(cls, batches: Sequence[Self]) -> Self:
+        return cls(concat([b.keys for b in batches]), concat([b.values for b in batches]))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def nbytes(self) -> int:
+        return self.keys.nbytes + self.values.nbytes
+
+    def slice(self, start: int, stop: int | None = None) -> Self:
+        return type(self)(self.keys[start:stop], self.values[start:stop])
+
+    def take(self, rows: Any) -> Self:
+        return type(self)(self.keys.take(rows), self.values.take(rows))
+
+    def pieces(self, max_rows: int, max_bytes: int) -> Iterator[Self]:
+        """Slices within both bounds, except that a single pair may be of any size."""
+        if len(self) > 1 and (len(self) > max_rows or self.nbytes > max_bytes):
+            yield from self.slice(0, len(self) // 2).pieces(max_rows, max_bytes)
+            yield from self.slice(len(self) // 2).pieces(max_rows, max_bytes)
+        elif len(self):
+            yield self
+
+
+def tuples_of(fields: Sequence[pa.Array]) -> pa.Array:
+    return pa.StructArray.from_arrays(fields, [f"#{at}" for at in range(len(fields))])
+
+
+def dicts_of(fields: Sequence[pa.Array], names: Sequence[str]) -> pa.Array:
+    return pa.StructArray.from_arrays(fields, [f":{name}" for name in names])
+
+
+def holds_tuples(column: pa.Array) -> bool:
+    return pa.types.is_struct(column.type) and column.type.field(0).name == "#0"
+
+
+def dict_keys(column: pa.Array) -> list[str] | None:
+    """The keys that a column of dicts has; None for any other column."""
+    if pa.types.is_struct(column.type) and not holds_tuples(column):
+        return [field.name[1:] for field in column.type]
+    return None
+
+
+def to_column(items: list[Any]) -> pa.Array:
+    # Arrow's own inference would turn 1 into 1.0 beside 2.5, and tuples into lists.
+    kinds = set(map(type, items))
+    if kinds == {tuple} and len(widths := set(map(len, items))) == 1 and 0 not in widths:
+        return tuples_of([to_column([*map(itemgetter(at), items)]) for at in range(len(items[0]))])
+    kinds.discard(NoneType)
+    if not kinds:
+        return pa.nulls(len(items))
+    if len(kinds) == 1 and (kind := kinds.pop()) in _EXACT_TYPES:
+        try:
+            if kind is not datetime or set(map(_zone_and_fold, filter(None, items))) == {(None, 0)}:
+                return pa.array(items, _EXACT_TYPES[kind])
+        except (OverflowError, UnicodeEncodeError):  # 2**70, or half a surrogate pair.
+            pass
+    return _pickled(items)
+
+
+def _pickled(items: list[Any]) -> pa.Array:
+    dumps = pickle.dumps
+    return pa.array([item if type(item) is Snapshot else dumps(item, 5) for item in items], PICKLED)
+
+
+def to_python(column: pa.Array) -> list[Any]:
+    if column.type == PICKLED:
+        return list(map(pickle.loads, column.to_pylist()))
+    if pa.types.is_struct(column.type):
+        rows = zip(*map(to_python, column.flatten()), strict=True)
+        names = dict_keys(column)
+        return list(rows if names is None else map(dict, map(zip, repeat(names), rows)))
+    return column.to_pylist()
+
+
+def from_arrow(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Anyone's Arrow array as a column with the same Python values."""
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    kind, types = array.type, pa.types
+    if types.is_dictionary(kind):
+        return from_arrow(array.dictionary).take(array.indices) if _is_flat(kind) else _boxed(array)
+    if types.is_struct(kind):
+        if array.null_count or not kind.num_fields:
+            return _boxed(array)
+        return dicts_of([from_arrow(field) for field in array.flatten()], kind.names)
+    if types.is_integer(kind):
+        try:
+            return array.cast(pa.int64())
+        except pa.ArrowInvalid:  # The upper half of uint64.
+            return _boxed(array)
+    if types.is_floating(kind):
+        return array.cast(pa.float64())
+    if types.is_large_string(kind) or types.is_string_view(kind):
+        return array.cast(pa.string())
+    if kind == PICKLED or types.is_binary_view(kind) or types.is_fixed_size_binary(kind):
+        return array.cast(pa.binary())
+    return array
+
+
+def _is_flat(dictionary: pa.DataType) -> bool:
+    return not pa.types.is_nested(dictionary.value_type) and dictionary.value_type != pa.uint64()
+
+
+def _boxed(array: pa.Array) -> pa.Array:
+    return _pickled(array.to_pylist())
+
+
+def concat(columns: Sequence[pa.Array]) -> pa.Array:
+    """One column of the same values, pickled only as far as the columns' types disagree."""
+    if len(columns) == 1:
+        return columns[0]
+    kinds = {column.type for column in columns}
+    if len(kinds) == 1:
+        return pa.concat_arrays(columns)
+    if all(map(pa.types.is_struct, kinds)) and len({tuple(kind.names) for kind in kinds}) == 1:
+        fields = zip(*(column.flatten() for column in columns), strict=True)
+        return pa.StructArray.from_arrays([concat(field) for field in fields], kinds.pop().names)
+    kinds.discard(pa.null())
+    if len(kinds) == 1 and (kind := kinds.pop()) != PICKLED and not pa.types.is_struct(kind):
+        return pa.concat_arrays([column.cast(kind) for column in columns])
+    return pa.concat_arrays([c if c.type == PICKLED else _pickled(to_python(c)) for c in columns])

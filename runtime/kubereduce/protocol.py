@@ -1,0 +1,97 @@
+"""What a runner tells a task, and what the task answers. Pods and processes speak the same."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from kubereduce import runlength
+from kubereduce.spec import JobSpec, Model
+
+# A termination message holds 4 KiB, and a pod with many sidecars gets less.
+MAX_OUTCOME_BYTES = 2800
+
+
+class Phase(StrEnum):
+    PLAN = "plan"
+    MAP = "map"
+    REDUCE = "reduce"
+    COMMIT = "commit"
+    CLEANUP = "cleanup"
+
+
+class Task(NamedTuple):
+    """Steps count from 0. The commit belongs to the last step, a cleanup to step 0."""
+
+    step: int
+    phase: Phase
+    position: int = 0
+
+    @property
+    def stage(self) -> str:
+        """Names all the tasks of this step and phase."""
+        return f"{self.step}/{self.phase}"
+
+    def __str__(self) -> str:
+        """As people say it: `plan`, `map 17`, and from the second step on `step 2 map 17`."""
+        numbered = self.phase in (Phase.MAP, Phase.REDUCE)
+        name = f"{self.phase} {self.position}" if numbered else str(self.phase)
+        return f"step {self.step + 1} {name}" if self.step and self.phase != Phase.COMMIT else name
+
+
+class Attempt(NamedTuple):
+    """Numbers count from 0, and each is used once."""
+
+    task: Task
+    number: int
+
+    @property
+    def slug(self) -> str:
+        """Unique within a job, and fit for object keys and pod names."""
+        return f"s{self.task.step + 1}-{self.task.phase}-{self.task.position}-{self.number}"
+
+
+class Assignment(Model):
+    """All that an attempt needs beside the store."""
+
+    job_name: str
+    job_uid: str
+    # Only the first plan reads the text of `code.inline` and `input.inline`; others may get "".
+    spec: JobSpec
+    attempt: Attempt
+    # By `Task.stage`, each task's winning attempt number, packed by `runlength`. Holds at least
+    # every earlier stage for a plan or a commit, and for other tasks every plan and, for a
+    # reducer, its step's map stage.
+    winners: dict[str, str] = {}
+    # For the commit: what only the scheduler can count, such as TOTAL_LAUNCHED_MAPS.
+    counters: dict[str, int] = {}
+    memory_bytes: int = 2**30
+    threads: int = 1
+    # For the first plan: where the files of `code.configMap` are.
+    config_map_folder: str | None = None
+
+    def winners_of(self, step: int, phase: Phase) -> list[Attempt]:
+        numbers = runlength.unpack(self.winners.get(Task(step, phase).stage, ""))
+        return [Attempt(Task(step, phase, at), number) for at, number in enumerate(numbers)]
+
+
+class StepSize(Model):
+    """What a plan tells the scheduler. There is always at least one map."""
+
+    steps: int
+    maps: int
+    reduces: int
+
+
+class Failure(Model):
+    # Whole, for the status: it names the task, the place and the remedy.
+    message: str
+    # Another attempt would fail in the same way.
+    permanent: bool = False
+    # The finished task whose data was found damaged or missing; a retry must redo it.
+    damaged: Task | None = None
+
+
+class Outcome(Model):
+    """An attempt's answer. It succeeded if it exits 0 having written one with no failure."""
+
+    failure: Failure | None = None
+    planned: StepSize | None = None

@@ -1,0 +1,43 @@
+"""What all models share: camelCase JSON, no unknown fields, and Kubernetes quantities."""
+
+import re
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+_UNITS = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
+_UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+BYTES_PATTERN = r"^([0-9]+(?:\.[0-9]+)?)(k|M|G|T|Ki|Mi|Gi|Ti)?$"
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        defer_build=True,
+        extra="forbid",
+        frozen=True,
+        serialize_by_alias=True,
+        validate_by_name=True,
+    )
+
+    def to_json(self) -> dict[str, Any]:
+        """The model as a manifest would spell it, without the fields left at their defaults."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+def parse_bytes(quantity: int | str) -> int:
+    match = re.fullmatch(BYTES_PATTERN, str(quantity))
+    size = int(Decimal(match[1]) * _UNITS[match[2] or ""]) if match else 0
+    if size < 1:
+        raise ValueError(f"{quantity!r} is not a size; write a number of bytes, or one like 128Mi")
+    return size
+
+
+def _checked_size(quantity: int | str) -> int | str:
+    parse_bytes(quantity)
+    return quantity
+
+
+ByteSize = Annotated[int | str, AfterValidator(_checked_size)]

@@ -1,0 +1,74 @@
+"""Where a job's records come from and go to."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from kubereduce.spec.base import ByteSize, Model, parse_bytes
+
+InputFormat = Literal["text", "keyvalue", "csv", "jsonl", "parquet", "files"]
+OutputFormat = Literal["text", "csv", "jsonl", "parquet", "files"]
+Compression = Literal["none", "gzip", "bzip2", "zstd", "xz"]
+ColumnType = Literal["string", "int", "float", "bool", "date", "timestamp", "bytes"]
+
+
+class Column(Model):
+    name: str = Field(min_length=1, description="The column's name.")
+    type: ColumnType | None = Field(default=None, description="Its type. Unset: as found.")
+
+
+class Csv(Model):
+    delimiter: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=1,
+        description="What separates fields. Unset: the comma, semicolon or tab of the first row.",
+    )
+    header: bool = Field(default=True, description="Whether each file's first row names columns.")
+    skip_rows: int = Field(default=0, ge=0, description="Lines to skip at the top of each file.")
+
+
+class Input(Model):
+    paths: list[str] = Field(default=[], description="Files, folders (with subfolders) or globs.")
+    exclude: list[str] = Field(default=[], description="Globs of files to leave out.")
+    inline: str | None = Field(default=None, description="A few lines, in place of `paths`.")
+    format: InputFormat | None = Field(
+        default=None, description="How records are read. Unset: by each file's suffix, else text."
+    )
+    split_size: ByteSize = Field(default="128Mi", description="Bytes of input for one mapper.")
+    lines_per_split: int | None = Field(
+        default=None, ge=1, description="Lines for one mapper, in place of `splitSize`."
+    )
+    encoding: str = Field(default="utf-8", description="The encoding of text, CSV and JSON Lines.")
+    record_delimiter: str | None = Field(
+        default=None, min_length=1, description="What ends a text record. Unset: LF, CRLF or CR."
+    )
+    csv: Csv = Field(default=Csv(), description="How CSV files are laid out.")
+    columns: list[Column] = Field(default=[], description="Columns to select, and their types.")
+    max_bad_records: int = Field(
+        default=0, ge=0, description="Records that the whole job may set aside rather than fail."
+    )
+
+    @property
+    def split_bytes(self) -> int:
+        return parse_bytes(self.split_size)
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if bool(self.paths) == (self.inline is not None):
+            raise ValueError("set exactly one of paths and inline")
+        return self
+
+
+class Output(Model):
+    path: str = Field(min_length=1, description="The folder that gets the parts and `_SUCCESS`.")
+    format: OutputFormat = Field(default="text", description="How pairs are written.")
+    compression: Compression = Field(default="none", description="The codec of the parts.")
+    columns: list[Column] = Field(default=[], description="Names and types of the fields.")
+    partition_by: list[str] = Field(
+        default=[], description="Columns that become `name=value/` folders."
+    )
+    overwrite: bool = Field(default=False, description="Replace an earlier job's output.")
+    total_order: bool = Field(
+        default=False, description="Make the parts, in name order, one sorted whole."
+    )

@@ -1,0 +1,77 @@
+"""The job as a whole."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from kubereduce.limits import MAX_REDUCERS
+from kubereduce.spec.base import Model
+from kubereduce.spec.data import Input, Output
+from kubereduce.spec.pod import Pod
+from kubereduce.spec.streaming import Streaming
+
+
+class Code(Model):
+    inline: str | None = Field(default=None, description="The job's Python source.")
+    config_map: str | None = Field(
+        default=None, description="A ConfigMap of files: `job.py`, or a single `.py`, is the job."
+    )
+    path: str | None = Field(
+        default=None, description="A `.py` file, or a `.zip` that holds `job.py` or one package."
+    )
+    module: str | None = Field(
+        default=None, description="A module in the image, or inside `path` or `configMap`."
+    )
+    requirements: list[str] = Field(default=[], description="pip requirements.")
+    files: list[str] = Field(
+        default=[], description="Side files for the working folder; `PATH#NAME` renames one."
+    )
+    params: dict[str, str] = Field(default={}, description="Strings for `context.params`.")
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        sources = sum(source is not None for source in (self.inline, self.config_map, self.path))
+        if sources > 1 or (self.inline is not None and self.module) or not (sources or self.module):
+            raise ValueError("set one of inline, configMap, path and module")
+        return self
+
+
+class JobSpec(Model):
+    input: Input = Field(description="What the job reads.")
+    output: Output = Field(description="What the job writes.")
+    code: Code | None = Field(default=None, description="The job, in Python.")
+    streaming: Streaming | None = Field(default=None, description="The job, as shell commands.")
+    reducers: Annotated[int, Field(ge=0, le=MAX_REDUCERS)] | Literal["auto"] = Field(
+        default=1, description="Reduce tasks. 0 means map only; `auto` sizes it from the input."
+    )
+    parallelism: int | None = Field(
+        default=None, ge=1, description="Most tasks at once. Unset: what the cluster schedules."
+    )
+    max_attempts: int = Field(
+        default=4, ge=1, le=100, description="Failed attempts at one task that fail the job."
+    )
+    speculation: bool = Field(default=True, description="Give a straggler a backup attempt.")
+    task_timeout_seconds: int = Field(
+        default=600, ge=0, description="End a task after so long without progress; 0 means never."
+    )
+    suspend: bool = Field(default=False, description="Free the pods and keep the finished work.")
+    active_deadline_seconds: int | None = Field(
+        default=None, ge=1, description="Fail the job after it has been active for so long."
+    )
+    ttl_seconds_after_finished: int | None = Field(
+        default=None, ge=0, description="Delete the resource so long after the job ends."
+    )
+    retries: int = Field(
+        default=0, ge=0, description="Raise by one to continue a Failed job where it stopped."
+    )
+    storage_secret: str | None = Field(
+        default=None,
+        description="A Secret of `AWS_*` variables. Unset: `kubereduce-storage`, if present.",
+    )
+    pod: Pod = Field(default=Pod(), description="Settings of the task pods.")
+
+    @model_validator(mode="after")
+    def _has_one_program(self) -> Self:
+        if (self.code is None) == (self.streaming is None):
+            raise ValueError("set exactly one of code and streaming")
+        return self

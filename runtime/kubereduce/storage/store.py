@@ -1,0 +1,72 @@
+"""What the rest of the runtime may ask of a store."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+CHUNK_BYTES = 2**20
+
+
+class Entry(NamedTuple):
+    path: str
+    size: int
+    # Changes whenever the content does: an ETag, or a file's size and time.
+    version: str
+
+
+class Sink(Protocol):
+    def write(self, data: bytes | memoryview, /) -> int: ...
+
+
+class Store(ABC):
+    @abstractmethod
+    def stat(self, path: str) -> Entry | None:
+        """The object at `path`. A folder is not an object."""
+
+    @abstractmethod
+    def walk(self, folder: str, prefix: str = "") -> Iterator[Entry]:
+        """Each object below `folder` whose relative path starts with `prefix`, in no set order."""
+
+    @abstractmethod
+    def children(self, folder: str) -> list[str]:
+        """The names of the objects and folders directly in `folder`."""
+
+    @abstractmethod
+    def stream(
+        self, path: str, start: int = 0, end: int | None = None, version: str | None = None
+    ) -> Generator[bytes]:
+        """The bytes from `start` to `end` or the object's end, whichever comes first.
+
+        Every chunk but the last is CHUNK_BYTES long, on any store and after any fault. Given a
+        `version`, any other content raises ChangedObjectError.
+        """
+
+    @abstractmethod
+    def create(self, path: str) -> AbstractContextManager[Sink]:
+        """The object appears, whole, when the block ends without an exception."""
+
+    @abstractmethod
+    def promote(self, source: str, target: str, size: int) -> None:
+        """Put `source` at `target` without moving its bytes through us. `source` may vanish."""
+
+    @abstractmethod
+    def delete(self, paths: Iterable[str]) -> None:
+        """Objects that are already gone are fine."""
+
+    @abstractmethod
+    def delete_folder(self, folder: str) -> None:
+        """Remove all below `folder`, unfinished uploads too."""
+
+    @abstractmethod
+    def prune(self, folders: Iterable[str]) -> None:
+        """Remove those of the folders that are empty."""
+
+    def read(
+        self, path: str, start: int = 0, end: int | None = None, version: str | None = None
+    ) -> bytes:
+        return b"".join(self.stream(path, start, end, version))
+
+    def write(self, path: str, data: bytes) -> None:
+        with self.create(path) as sink:
+            sink.write(data)
