@@ -4,12 +4,13 @@ import re
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
 _UNITS = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 _UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 BYTES_PATTERN = r"^([0-9]+(?:\.[0-9]+)?)(k|M|G|T|Ki|Mi|Gi|Ti)?$"
+QUANTITY_PATTERN = r"^([0-9]+(?:\.[0-9]+)?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$"
 
 
 class Model(BaseModel):
@@ -27,9 +28,16 @@ class Model(BaseModel):
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
+def parse_quantity(quantity: int | str) -> Decimal:
+    match = re.fullmatch(QUANTITY_PATTERN, str(quantity))
+    if not match:
+        raise ValueError(f"{quantity!r} is not a quantity; write one like 2, 500m or 4Gi")
+    number = Decimal(match[1])
+    return number / 1000 if match[2] == "m" else number * _UNITS[match[2] or ""]
+
+
 def parse_bytes(quantity: int | str) -> int:
-    match = re.fullmatch(BYTES_PATTERN, str(quantity))
-    size = int(Decimal(match[1]) * _UNITS[match[2] or ""]) if match else 0
+    size = int(parse_quantity(quantity)) if re.fullmatch(BYTES_PATTERN, str(quantity)) else 0
     if size < 1:
         raise ValueError(f"{quantity!r} is not a size; write a number of bytes, or one like 128Mi")
     return size
@@ -40,4 +48,9 @@ def _checked_size(quantity: int | str) -> int | str:
     return quantity
 
 
-ByteSize = Annotated[int | str, AfterValidator(_checked_size)]
+def _int_or_string(pattern: str) -> WithJsonSchema:
+    return WithJsonSchema({"anyOf": [{"type": "integer"}, {"type": "string", "pattern": pattern}]})
+
+
+ByteSize = Annotated[int | str, AfterValidator(_checked_size), _int_or_string(BYTES_PATTERN)]
+Quantity = Annotated[int | str, _int_or_string(QUANTITY_PATTERN)]

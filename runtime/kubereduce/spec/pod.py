@@ -1,9 +1,167 @@
 """The pod settings that a job may choose. Whatever is not listed here, it cannot have."""
 
-from pydantic import Field
+from typing import Annotated, Literal, Self
 
-from kubereduce.spec.base import Model
+from pydantic import Field, field_validator, model_validator
+
+from kubereduce.spec.base import ByteSize, Model, Quantity, parse_bytes, parse_quantity
+
+# Our own keys identify a pod; the others would lift its sandbox.
+RESERVED_PREFIXES = (
+    "kubereduce.io/",
+    "container.apparmor.security.beta.kubernetes.io/",
+    "container.seccomp.security.alpha.kubernetes.io/",
+    "seccomp.security.alpha.kubernetes.io/",
+)
+# The same answer on every run, and the scratch volume, depend on these.
+RESERVED_VARIABLES = ("PYTHONHASHSEED", "TMPDIR", "KUBEREDUCE_NODE")
+
+Amounts = dict[str, Quantity]
+Name = Annotated[str, Field(min_length=1, max_length=253)]
+
+
+class Resources(Model):
+    requests: Amounts = Field(
+        default={}, description="As on a container: `cpu`, `memory` and so on."
+    )
+    limits: Amounts = Field(default={}, description="As on a container; GPUs go here.")
+
+    def memory_limit(self, default: int) -> int:
+        if "memory" in self.limits:
+            return parse_bytes(self.limits["memory"])
+        return max(default, parse_bytes(self.requests.get("memory", default)))
+
+    @field_validator("requests", "limits")
+    @classmethod
+    def _are_quantities(cls, amounts: Amounts) -> Amounts:
+        for name, amount in amounts.items():
+            (parse_bytes if name == "memory" else parse_quantity)(amount)
+        return amounts
+
+
+class Reference(Model):
+    name: Name = Field(description="Its name, in the job's namespace.")
+
+
+class Source(Reference):
+    optional: bool = Field(default=False, description="Start even if it is missing.")
+
+
+class KeySource(Source):
+    key: Name = Field(description="The key that holds the value.")
+
+
+class ValueSource(Model):
+    secret_key_ref: KeySource | None = Field(default=None, description="A key of a Secret.")
+    config_map_key_ref: KeySource | None = Field(default=None, description="A key of a ConfigMap.")
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.secret_key_ref is None) == (self.config_map_key_ref is None):
+            raise ValueError("set exactly one of secretKeyRef and configMapKeyRef")
+        return self
+
+
+class Variable(Model):
+    name: Name = Field(description="The variable's name.")
+    value: str | None = Field(default=None, description="Its value; `$(NAME)` is not expanded.")
+    value_from: ValueSource | None = Field(default=None, description="Where its value is kept.")
+
+    @model_validator(mode="after")
+    def _is_allowed(self) -> Self:
+        if self.name in RESERVED_VARIABLES:
+            raise ValueError(f"kubereduce sets {self.name} itself")
+        if self.value is not None and self.value_from:
+            raise ValueError("set only one of value and valueFrom")
+        return self
+
+
+class VariableSet(Model):
+    secret_ref: Source | None = Field(default=None, description="A Secret.")
+    config_map_ref: Source | None = Field(default=None, description="A ConfigMap.")
+    prefix: str | None = Field(default=None, description="Put before each variable's name.")
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.secret_ref is None) == (self.config_map_ref is None):
+            raise ValueError("set exactly one of secretRef and configMapRef")
+        return self
+
+
+class Toleration(Model):
+    key: str | None = Field(default=None, description="The taint's key. Unset: every taint.")
+    operator: Literal["Equal", "Exists"] = Field(default="Equal", description="How it matches.")
+    value: str | None = Field(default=None, description="The taint's value.")
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = Field(
+        default=None, description="The taint's effect. Unset: any."
+    )
+    toleration_seconds: int | None = Field(default=None, description="How long to bear it.")
+
+
+class NodeRequirement(Model):
+    key: Name = Field(description="A node label.")
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"] = Field(
+        description="How it is compared."
+    )
+    values: list[str] = Field(default=[], description="What it is compared with.")
 
 
 class Pod(Model):
-    image: str | None = Field(default=None, description="The task image. Unset: the operator's.")
+    image: Name | None = Field(default=None, description="The task image. Unset: the operator's.")
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = Field(
+        default=None, description="As on a container."
+    )
+    image_pull_secrets: list[Reference] = Field(default=[], description="Secrets for the registry.")
+    resources: Resources = Field(
+        default=Resources(), description="For every task. Unset: 1Gi of memory and 250m of CPU."
+    )
+    map_resources: Resources = Field(
+        default=Resources(), description="For mappers; each resource named replaces the above."
+    )
+    reduce_resources: Resources = Field(default=Resources(), description="The same for reducers.")
+    scratch_size: ByteSize | None = Field(
+        default=None, description="Disk reserved for each task. Unset: up to 20Gi, not reserved."
+    )
+    env: list[Variable] = Field(default=[], max_length=200, description="Environment variables.")
+    env_from: list[VariableSet] = Field(
+        default=[], max_length=50, description="Secrets and ConfigMaps of variables."
+    )
+    labels: dict[str, str] = Field(
+        default={}, max_length=100, description="Labels, such as Kueue's."
+    )
+    annotations: dict[str, str] = Field(default={}, max_length=100, description="Annotations.")
+    node_selector: dict[str, str] = Field(default={}, description="Labels that a node must have.")
+    required_nodes: list[NodeRequirement] = Field(
+        default=[], description="Node affinity: expressions that a node must all match."
+    )
+    preferred_nodes: list[NodeRequirement] = Field(
+        default=[], description="Node affinity: each expression that a node matches favours it."
+    )
+    tolerations: list[Toleration] = Field(default=[], description="Taints that tasks bear.")
+    service_account_name: Name | None = Field(
+        default=None, description="For workload identity. Its API token is not mounted."
+    )
+    priority_class_name: Name | None = Field(default=None, description="The pods' priority.")
+
+    def resources_for(self, phase: str) -> Resources:
+        own = {"map": self.map_resources, "reduce": self.reduce_resources}.get(phase)
+        if own is None:
+            return self.resources
+        # A request and its limit are replaced together, so that they cannot end up crossed.
+        named = own.requests | own.limits
+
+        def others(amounts: Amounts) -> Amounts:
+            return {name: amount for name, amount in amounts.items() if name not in named}
+
+        return Resources(
+            requests=others(self.resources.requests) | own.requests,
+            limits=others(self.resources.limits) | own.limits,
+        )
+
+    @field_validator("labels", "annotations")
+    @classmethod
+    def _are_not_reserved(cls, entries: dict[str, str]) -> dict[str, str]:
+        for key in entries:
+            if key.startswith(RESERVED_PREFIXES):
+                raise ValueError(f"{key} is reserved, and a job may not set it")
+        return entries

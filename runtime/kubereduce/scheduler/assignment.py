@@ -1,0 +1,60 @@
+"""What an attempt is told when it starts."""
+
+from kubereduce.protocol import Assignment, Phase, Task
+from kubereduce.scheduler.decision import Start
+from kubereduce.scheduler.progress import Progress
+from kubereduce.spec import JobSpec
+
+# The commit reports each of these, even at zero.
+_COUNTERS = [
+    f"{what}_{tasks}"
+    for what in ("TOTAL_LAUNCHED", "NUM_FAILED", "NUM_KILLED")
+    for tasks in ("MAPS", "REDUCES")
+]
+
+
+def assign(
+    start: Start,
+    spec: JobSpec,
+    progress: Progress,
+    *,
+    job_name: str,
+    job_uid: str,
+    threads: int = 1,
+    config_map_folder: str | None = None,
+) -> Assignment:
+    """`progress` is that of the decision which started the attempt."""
+    task = start.attempt.task
+    is_first_plan = task == Task(0, Phase.PLAN)
+    is_commit = task.phase == Phase.COMMIT
+    return Assignment(
+        job_name=job_name,
+        job_uid=job_uid,
+        spec=spec if is_first_plan else _without_inline_text(spec),
+        attempt=start.attempt,
+        winners={stage: progress.winners[stage] for stage in _stages_read_by(task, progress)},
+        counters=dict.fromkeys(_COUNTERS, 0) | progress.counters if is_commit else {},
+        memory_bytes=start.memory_bytes,
+        threads=threads,
+        config_map_folder=config_map_folder if is_first_plan else None,
+    )
+
+
+def _stages_read_by(task: Task, progress: Progress) -> list[str]:
+    if task.phase == Phase.CLEANUP:
+        return []
+    stages = progress.stages()
+    earlier = stages[: stages.index(Task(task.step, task.phase))]
+    if task.phase in (Phase.MAP, Phase.REDUCE):
+        earlier = [each for each in earlier if each.phase == Phase.PLAN or each.step == task.step]
+    return [each.stage for each in earlier]
+
+
+def _without_inline_text(spec: JobSpec) -> JobSpec:
+    """The first plan stores these texts, so thousands of pods need not carry them."""
+    emptied = {
+        name: part.model_copy(update={"inline": ""})
+        for name, part in (("input", spec.input), ("code", spec.code))
+        if part and part.inline
+    }
+    return spec.model_copy(update=emptied)

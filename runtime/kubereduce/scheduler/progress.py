@@ -1,0 +1,110 @@
+"""All that the scheduler remembers of a job. Times are seconds since the epoch."""
+
+from kubereduce import runlength
+from kubereduce.protocol import Attempt, Phase, StepSize, Task
+from kubereduce.spec import Model
+
+NO_WINNER = -1
+
+
+class Stall(Model):
+    """Why an attempt cannot start."""
+
+    reason: str
+    message: str
+    # Waiting one's turn, for a node, a quota or a queue, is never a failure.
+    queued: bool = False
+
+
+class Setback(Model):
+    """An attempt that failed."""
+
+    attempt: Attempt
+    message: str
+    node: str | None = None
+
+
+class JobFailure(Model):
+    reason: str
+    message: str
+    attempt: Attempt | None = None
+    # A finished task that a retry must redo.
+    damaged: Task | None = None
+
+
+class OpenTask(Model):
+    """A task that has had an attempt and has no winner yet."""
+
+    next_number: int
+    live: tuple[int, ...] = ()
+    failures: int = 0
+    kills: int = 0
+    memory_doublings: int = 0
+    avoid_nodes: tuple[str, ...] = ()
+    not_before: float = 0
+    backed_up: bool = False
+
+
+class Progress(Model):
+    # The current stage. Stages run one after another, and `open` is about this one alone.
+    step: int = 0
+    phase: Phase = Phase.PLAN
+    open: dict[int, OpenTask] = {}
+    # How long the winners of this stage took, in all, and how many of them were timed.
+    timed_seconds: float = 0
+    timed_tasks: int = 0
+
+    # What each step's plan answered.
+    sizes: list[StepSize] = []
+    # By `Task.stage`, each task's winning attempt number or NO_WINNER, packed by `runlength`.
+    winners: dict[str, str] = {}
+    # A task's attempts are numbered from `first_number`. When finished work is redone, that moves
+    # up to `unused_number`, so no number is used twice though finished tasks keep no count.
+    first_number: int = 0
+    unused_number: int = 0
+
+    counters: dict[str, int] = {}
+    setbacks: list[Setback] = []
+    retries: int = 0
+    active_since: float | None = None
+    suspended: bool = False
+    stall: Stall | None = None
+    blocked_since: float | None = None
+    succeeded: bool = False
+    failure: JobFailure | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.succeeded or self.failure is not None
+
+    @property
+    def live(self) -> list[Attempt]:
+        """The attempts that were started and whose end is still awaited."""
+        return [
+            Attempt(Task(self.step, self.phase, position), number)
+            for position, task in self.open.items()
+            for number in task.live
+        ]
+
+    def size_of(self, step: int, phase: Phase) -> int:
+        """How many tasks a stage has; 0 until its step is planned."""
+        if phase not in (Phase.MAP, Phase.REDUCE):
+            return 1
+        if step >= len(self.sizes):
+            return 0
+        return self.sizes[step].maps if phase == Phase.MAP else self.sizes[step].reduces
+
+    def winners_of(self, step: int, phase: Phase) -> list[int]:
+        packed = self.winners.get(Task(step, phase).stage, "")
+        return runlength.unpack(packed) or [NO_WINNER] * self.size_of(step, phase)
+
+    def stages(self) -> list[Task]:
+        """The first task of every stage, in order, as far as the plans so far tell."""
+        stages = [Task(0, Phase.PLAN)]
+        for step, size in enumerate(self.sizes):
+            stages.append(Task(step, Phase.MAP))
+            if size.reduces:
+                stages.append(Task(step, Phase.REDUCE))
+            is_last = step + 1 == size.steps
+            stages.append(Task(step, Phase.COMMIT) if is_last else Task(step + 1, Phase.PLAN))
+        return stages
