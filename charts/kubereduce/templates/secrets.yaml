@@ -1,0 +1,54 @@
+{{- /* One file writes every Secret, because a password drawn in two would differ. */}}
+{{- $s3 := .Values.s3 }}
+{{- if ne (empty $s3.accessKeyId) (empty $s3.secretAccessKey) }}
+{{- fail "Set both of s3.accessKeyId and s3.secretAccessKey, or neither." }}
+{{- end }}
+
+{{- if .Values.minio.enabled }}
+{{- if compact (values $s3) }}
+{{- fail "The s3 values name an outside store, so set minio.enabled=false too." }}
+{{- end }}
+{{- $minio := list . "minio" }}
+{{- $name := include "kubereduce.name" $minio }}
+{{- $kept := (lookup "v1" "Secret" .Release.Namespace $name).data | default dict }}
+{{- $s3 = dict
+  "endpoint" (printf "http://%s.%s.svc:9000" $name .Release.Namespace)
+  "region" "us-east-1"
+  "accessKeyId" "kubereduce"
+  "secretAccessKey" (get $kept "MINIO_ROOT_PASSWORD" | b64dec | default (randAlphaNum 40))
+  "staging" (printf "s3://%s/_submitted" .Values.minio.bucket)
+}}
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "kubereduce.metadata" $minio | nindent 2 }}
+  annotations: {helm.sh/resource-policy: keep}
+data:
+  MINIO_ROOT_USER: {{ b64enc $s3.accessKeyId }}
+  MINIO_ROOT_PASSWORD: {{ b64enc $s3.secretAccessKey }}
+{{- end }}
+
+{{- $variables := dict
+  "AWS_ENDPOINT_URL" $s3.endpoint
+  "AWS_DEFAULT_REGION" $s3.region
+  "AWS_ACCESS_KEY_ID" $s3.accessKeyId
+  "AWS_SECRET_ACCESS_KEY" $s3.secretAccessKey
+  "KUBEREDUCE_STAGING" $s3.staging
+}}
+{{- if compact (values $variables) }}
+{{- range .Values.jobNamespaces }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: kubereduce-storage
+  namespace: {{ quote . }}
+  labels: {{- include "kubereduce.labels" (list $ "storage") | nindent 4 }}
+data:
+  {{- range $variable, $value := $variables }}
+  {{- if $value }}
+  {{ $variable }}: {{ b64enc $value | quote }}
+  {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}
