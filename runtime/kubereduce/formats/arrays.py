@@ -1,0 +1,35 @@
+"""Moving between bytes, NumPy and Arrow without copying."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Indexes = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+def binary_array(data: bytes | bytearray, bounds: Indexes) -> pa.Array:
+    """The stretches of `data` from each bound to the next."""
+    buffers = [None, pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
+
+
+def bounds_of(strings: pa.Array) -> NDArray[np.int32]:
+    return np.frombuffer(strings.buffers()[1], np.int32, len(strings) + 1, 4 * strings.offset)
+
+
+def bytes_of(strings: pa.Array) -> pa.Buffer:
+    """All the values of a string or binary array, end to end."""
+    if not len(strings) or strings.buffers()[2] is None:
+        return pa.py_buffer(b"")
+    bounds = bounds_of(strings)
+    return strings.buffers()[2][int(bounds[0]) : int(bounds[-1])]
+
+
+def holds_any(strings: pa.Array, characters: bytes) -> bool:
+    """Far quicker than a search value by value, which is needed only when this is true."""
+    return any(map(bytes_of(strings).to_pybytes().__contains__, characters))
+
+
+def mask_of(booleans: pa.Array) -> Mask:
+    return booleans.to_numpy(zero_copy_only=False)

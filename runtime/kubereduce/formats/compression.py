@@ -1,0 +1,141 @@
+"""The codecs, known by their suffixes."""
+
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from kubereduce.errors import JobError
+from kubereduce.spec.data import Compression
+from kubereduce.storage import Sink, store_for
+from kubereduce.storage.store import CHUNK_BYTES
+
+SUFFIXES: dict[Compression, str] = {
+    "none": "",
+    "gzip": ".gz",
+    "bzip2": ".bz2",
+    "zstd": ".zst",
+    "xz": ".xz",
+}
+_CODECS = {suffix[1:]: codec for codec, suffix in SUFFIXES.items() if suffix}
+_CODECS |= {"gzip": "gzip", "zstd": "zstd"}
+_ARROW_NAMES = {"bzip2": "bz2", "zstd": "zstd"}
+
+
+def codec_of(path: str) -> Compression:
+    return _CODECS.get(path.rpartition(".")[2].lower(), "none")
+
+
+def read_decompressed(path: str) -> Iterator[bytes]:
+    """The content of a file, in chunks."""
+    return decompress(store_for(path).stream(path), path)
+
+
+def decompress(chunks: Iterator[bytes], path: str) -> Iterator[bytes]:
+    codec = codec_of(path)
+    if codec == "none":
+        yield from chunks
+        return
+    try:
+        if codec == "xz":
+            yield from _decompress_xz(chunks)
+        else:
+            raw = _ChunkReader(chunks)
+            # Arrow's bzip2, as Python's takes a damaged later stream for padding.
+            file = (
+                gzip.GzipFile(fileobj=raw)
+                if codec == "gzip"
+                else pa.CompressedInputStream(raw, _ARROW_NAMES[codec])
+            )
+            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        raise JobError(
+            f"{path} is cut off, damaged or not {codec} ({error}). "
+            "Replace it, or leave it out with input.exclude."
+        ) from None
+
+
+def _decompress_xz(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    # LZMAFile would take a damaged later stream for padding, and drop it in silence.
+    stream = None
+    for data in chunks:
+        while stream or (data := data.lstrip(b"\0")):
+            stream = stream or lzma.LZMADecompressor()
+            yield stream.decompress(data, CHUNK_BYTES)
+            data = stream.unused_data
+            if stream.eof:
+                stream = None
+            elif stream.needs_input:
+                break
+    if stream:
+        raise EOFError("it ends before its end marker")
+
+
+@contextmanager
+def create_compressed(path: str, codec: Compression) -> Iterator[Sink]:
+    """A new file whose bytes depend on its content alone."""
+    with store_for(path).create(path) as sink:
+        if codec == "none":
+            yield sink
+        else:
+            with _compressor(SinkFile(sink), codec) as file:
+                even = _EvenWrites(file)
+                yield even
+                file.write(even.held)
+
+
+def _compressor(file: Any, codec: Compression) -> Any:
+    if codec == "gzip":
+        return gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0)
+    if codec == "xz":
+        return lzma.LZMAFile(file, "wb", preset=1)
+    return pa.CompressedOutputStream(file, _ARROW_NAMES[codec])
+
+
+class _EvenWrites:
+    """A codec may choose its blocks by how it is fed, so it is always fed the same way."""
+
+    def __init__(self, file: Sink) -> None:
+        self._file = file
+        self.held = bytearray()
+
+    def write(self, data: bytes | memoryview, /) -> int:
+        self.held += data
+        while len(self.held) >= CHUNK_BYTES:
+            self._file.write(bytes(self.held[:CHUNK_BYTES]))
+            del self.held[:CHUNK_BYTES]
+        return len(data)
+
+
+class SinkFile(io.RawIOBase):
+    """A sink as a file, for libraries that want one. Closing it leaves the sink open."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any, /) -> int:
+        self._sink.write(data)
+        return len(data)
+
+
+class _ChunkReader(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._chunk = io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1, /) -> bytes:
+        if not (data := self._chunk.read(size)):
+            self._chunk = io.BytesIO(next(self._chunks, b""))
+            data = self._chunk.read(size)
+        return data

@@ -1,0 +1,52 @@
+"""Bytes as text, in the one encoding that the job names."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+import pyarrow as pa
+
+_MARK_UNDECODABLE = "kubereduce.mark"
+codecs.register_error(_MARK_UNDECODABLE, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+
+
+@cache
+def working_encoding(encoding: str) -> str:
+    """The encoding in which records are cut: one where an ASCII byte is always that character."""
+    return encoding if _is_single_byte(encoding) else "utf-8"
+
+
+@cache
+def needs_transcoding(encoding: str) -> bool:
+    is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+    return not is_utf8 and not _is_single_byte(encoding)
+
+
+def _is_single_byte(encoding: str) -> bool:
+    decoder = codecs.getincrementaldecoder(encoding)
+    letters = [decoder("replace").decode(bytes([byte])) for byte in range(256)]
+    return all(letters) and letters[:128] == [*map(chr, range(128))]
+
+
+def transcode(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    """As UTF-8. What cannot be decoded becomes invalid UTF-8, and so spoils only its record."""
+    for text in codecs.iterdecode(chunks, encoding, _MARK_UNDECODABLE):
+        yield text.encode("utf-8", "surrogatepass")
+
+
+def decode(records: pa.Array, encoding: str) -> tuple[pa.Array, dict[int, UnicodeDecodeError]]:
+    """A binary array as strings, with nulls and an error for the rows that are not text."""
+    encoding = working_encoding(encoding)
+    try:
+        if encoding == "utf-8":
+            return records.cast(pa.string()), {}
+        return pa.array([raw.decode(encoding) for raw in records.to_pylist()], pa.string()), {}
+    except (pa.ArrowInvalid, UnicodeDecodeError):
+        texts, errors = [], {}
+        for row, raw in enumerate(records.to_pylist()):
+            try:
+                texts.append(raw.decode(encoding))
+            except UnicodeDecodeError as error:
+                texts.append(None)
+                errors[row] = error
+        return pa.array(texts, pa.string()), errors

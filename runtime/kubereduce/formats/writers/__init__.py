@@ -1,0 +1,1 @@
+"""A record writer for each format. A task imports only the one that it uses."""
