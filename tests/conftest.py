@@ -31,6 +31,14 @@ os.environ.update(
 )
 
 
+def pytest_addoption(parser):
+    add = parser.getgroup("kind").addoption
+    add("--require-kind", action="store_true", help="fail, not skip, where there is no Docker")
+    add("--keep-cluster", action="store_true", help="reuse the test cluster, and leave it running")
+    add("--chaos-rounds", type=int, default=1, help="how often to repeat the chaos test")
+    add("--chaos-seed", default="1", help="the first round's seed, or `random`")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(call):
     """A test that needs a program with no build for this platform is skipped, saying which."""

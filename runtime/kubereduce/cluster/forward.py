@@ -29,7 +29,7 @@ def forwarded(api: Api, service: Service) -> Iterator[str]:
     """Yields `host:port`. Each connection finds a pod afresh, so the pod may be replaced."""
     try:
         # A missing right is better told now than as a broken connection later.
-        _tunnel(api, service).shutdown()
+        _tunnel(api, service).close(timeout=0)
     except KubereduceError as error:
         where = f"{service.namespace}/{service.name}"
         raise KubereduceError(f"cannot forward a port to the store {where}: {error}") from None

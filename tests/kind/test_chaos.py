@@ -1,0 +1,184 @@
+"""A job gives the bytes of an undisturbed run, whatever dies under it. `make chaos` repeats this.
+
+Tasks wait at a gate that opens a little before each fault. So the job cannot end before the last
+fault, some tasks are finishing as each one lands, and others are sure to be running.
+"""
+
+import random
+import time
+from contextlib import ExitStack
+
+from tests.kind.jobs import CLUSTER, KUBEREDUCE, attempt_of, parts_in, task_state, until
+from tests.support.tools import run
+
+MAPS = 8
+LINES_PER_MAP = 50
+REDUCERS = 3
+WORKERS = {f"{CLUSTER}-worker", f"{CLUSTER}-worker2"}
+
+# The reducer lists its values as they come, so a lost, doubled or misplaced record shows.
+JOB = f"""
+def mapper(offset, line):
+    number, *words = line.split()
+    for word in words:
+        yield word, int(number)
+    wait_at(int(number) // {LINES_PER_MAP})
+
+def reducer(word, numbers):
+    yield word, list(numbers)
+    wait_at({MAPS})
+"""
+
+
+def pytest_generate_tests(metafunc):
+    options = metafunc.config.option
+    first = random.randrange(10**6) if options.chaos_seed == "random" else int(options.chaos_seed)
+    metafunc.parametrize("seed", range(first, first + options.chaos_rounds))
+
+
+def test_a_job_gives_the_same_bytes_under_every_fault(jobs, gate, tmp_path, seed):
+    print(f"\nTo repeat this round's choices: make chaos ROUNDS=1 SEED={seed}")
+    dice = random.Random(seed)
+    words = [f"w{number}" for number in range(200)]
+    lines = [f"{n} {' '.join(dice.choices(words, k=20))}" for n in range(MAPS * LINES_PER_MAP)]
+    source = {
+        "paths": [jobs.bucket.put("in.txt", "\n".join(lines))],
+        "linesPerSplit": LINES_PER_MAP,
+    }
+    job = jobs.start("chaos", gate.code + JOB, input=source, reducers=REDUCERS, parallelism=4)
+
+    with Chaos(job, gate, dice) as chaos:
+        chaos.play()
+    status = job.succeed()
+
+    assert job.parts() == undisturbed_parts(lines, tmp_path)
+    assert job.counters()["MAP_INPUT_RECORDS"] == len(lines)
+    assert status.killed_attempts >= 3
+    assert job.bucket.keys("chaos/_temporary/") == []
+
+
+def undisturbed_parts(lines, folder):
+    (folder / "in.txt").write_text("\n".join(lines))
+    (folder / "job.py").write_text("def wait_at(number): pass\n" + JOB)
+    arguments = ["job.py", "--input=in.txt", "--output=out", f"--reducers={REDUCERS}"]
+    run(KUBEREDUCE, "run", *arguments, cwd=folder)
+    parts = parts_in(folder / "out")
+    assert len(parts) == REDUCERS
+    return parts
+
+
+class Chaos(ExitStack):
+    """On exit the nodes are whole again, whatever went wrong."""
+
+    def __init__(self, job, gate, dice):
+        super().__init__()
+        self.job, self.kube, self.gate, self.dice = job, job.kube, gate, dice
+        self.started = time.monotonic()
+        self.opened = -1
+        self.spared = set(WORKERS)
+        # A node stays down through other faults, until another node's turn comes.
+        self.lost_pod = None
+        self.callback(until, lambda: all(map(self.is_ready, WORKERS)), "the nodes to be back")
+        self.callback(self.kube.kubectl, "uncordon", *WORKERS)
+        self.outage = self.enter_context(ExitStack())
+
+    def play(self):
+        faults = [self.delete_pod, self.kill_operator, self.kill_minio]
+        faults += [self.kill_node, self.pause_node]
+        self.dice.shuffle(faults)
+        # About a third of the faults fall when only the reducers are left.
+        openings = sorted(min(self.dice.randrange(MAPS * 3 // 2), MAPS - 1) for _ in faults)
+        self.held_pod(WORKERS)
+        for fault, self.opened in zip(faults, openings, strict=True):
+            self.gate.open(self.opened)
+            time.sleep(self.dice.uniform(0, 3))
+            fault()
+            assert not self.job.status().finished, self.job.status().message
+        self.end_outage()
+        self.gate.open()
+        self.delete_commit()
+
+    def delete_pod(self):
+        down = {self.lost_pod["spec"]["nodeName"]} if self.lost_pod else set()
+        pod = self.held_pod(WORKERS - down)
+        manner = self.dice.choice([["--wait=false"], ["--force", "--grace-period=0"]])
+        self.kube.kubectl("delete", "pod", pod["metadata"]["name"], *manner)
+        self.say(f"deleted {attempt_of(pod)}")
+        self.see_given_up(pod)
+
+    def kill_operator(self):
+        self.kill("operator")
+
+    def kill_minio(self):
+        self.kill("minio")
+
+    def kill(self, component):
+        release = self.kube.within("kubereduce")
+        selector = f"--selector=app.kubernetes.io/component={component}"
+        (pod,) = release.get("pods", selector, "--field-selector=status.phase=Running")["items"]
+        container = pod["status"]["containerStatuses"][0]["containerID"].split("//")[1]
+        in_node = ["docker", "exec", pod["spec"]["nodeName"]]
+        run(*in_node, "ctr", "--namespace=k8s.io", "tasks", "kill", "--signal=KILL", container)
+        self.say(f"killed the {component}")
+        # A new pod starts at once. The same one would wait longer after each round.
+        release.kubectl("delete", "pod", pod["metadata"]["name"])
+
+    def kill_node(self):
+        self.lose_node("kill", "start")
+
+    def pause_node(self):
+        self.lose_node("pause", "unpause")
+
+    def lose_node(self, stop, resume):
+        self.end_outage()
+        self.lost_pod = self.held_pod(self.spared)
+        node = self.lost_pod["spec"]["nodeName"]
+        run("docker", stop, node)
+        self.outage.callback(run, "docker", resume, node)
+        self.say(f"docker {stop} {node}, under {attempt_of(self.lost_pod)}")
+        self.spared.remove(node)
+        if self.spared:
+            # The tasks gather on the other node, so that its turn finds some there.
+            self.kube.kubectl("cordon", node)
+        else:
+            self.kube.kubectl("uncordon", *WORKERS)
+
+    def end_outage(self):
+        if self.lost_pod:
+            node = self.lost_pod["spec"]["nodeName"]
+            until(lambda: not self.is_ready(node), f"Kubernetes to miss {node}")
+            self.see_given_up(self.lost_pod)
+            self.outage.close()
+            self.lost_pod = None
+            self.say(f"brought back {node}")
+
+    def delete_commit(self):
+        """A commit is over in a moment, so this is the one fault that may come too late."""
+        self.job.reach(lambda status: status.phase in ("Committing", "Succeeded"))
+        time.sleep(self.dice.uniform(0, 1))
+        selector = f"--selector=kubereduce.io/job={self.job.name},kubereduce.io/task=commit"
+        self.say(self.kube.kubectl("delete", "pods", selector, "--wait=false").stdout.strip())
+
+    def held_pod(self, nodes):
+        """A pod on one of the nodes that runs and cannot get past the gate."""
+
+        def is_held(pod):
+            _, task, position, _ = attempt_of(pod).split("-")
+            held = task == "reduce" or (task == "map" and int(position) > self.opened)
+            running = task_state(pod) == "running" and "deletionTimestamp" not in pod["metadata"]
+            return held and running and pod["spec"]["nodeName"] in nodes
+
+        held = until(lambda: list(filter(is_held, self.job.pods())), f"a task on {nodes}")
+        return self.dice.choice(held)
+
+    def see_given_up(self, pod):
+        self.job.reach(lambda status: attempt_of(pod) not in {a.slug for a in status.progress.live})
+
+    def is_ready(self, node):
+        conditions = self.kube.get("node", node)["status"]["conditions"]
+        return {each["type"]: each["status"] for each in conditions}["Ready"] == "True"
+
+    def say(self, what):
+        status = self.job.status()
+        where = f"{status.phase}, maps {status.maps}, reduces {status.reduces}"
+        print(f"{time.monotonic() - self.started:4.0f} s  {what} ({where})")

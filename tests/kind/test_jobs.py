@@ -1,0 +1,105 @@
+"""Ordinary jobs, as pods."""
+
+import random
+from collections import Counter
+from textwrap import dedent
+
+import pytest
+
+from tests.kind.jobs import KUBEREDUCE, WORD_COUNT, kubereduce, parts_in
+from tests.support.tools import ROOT, run
+
+EXAMPLES = ROOT / "examples"
+
+
+def test_make_cluster_ends_by_printing_the_word_counts(make_cluster):
+    here = run(KUBEREDUCE, "run", EXAMPLES / "wordcount/job.yaml", "--output", "-").stdout
+    assert here
+    assert here in make_cluster[1]
+
+
+@pytest.mark.parametrize("example", ["wordcount", "salaries"])
+def test_kubectl_alone_gives_the_bytes_of_a_local_run(kube, jobs, example, tmp_path):
+    manifest = EXAMPLES / example / "job.yaml"
+    kube.kubectl("delete", "--ignore-not-found", "-f", manifest)
+    kube.kubectl("apply", "-f", manifest)
+    kube.kubectl("wait", "--for=condition=Complete", "--timeout=120s", "-f", manifest)
+    kubereduce("cp", kube.get("-f", manifest)["spec"]["output"]["path"], tmp_path / "there")
+    run(KUBEREDUCE, "run", manifest, "--output", tmp_path / "here")
+    assert parts_in(tmp_path / "there") == parts_in(tmp_path / "here") != {}
+
+
+def write_words(file, mebibytes):
+    """Long words keep the mappers' work small. Returns a plain count of them."""
+    choose = random.Random(0)
+    words = [choose.randbytes(choose.randint(20, 80)).hex() for _ in range(1000)]
+    block = "".join(" ".join(choose.choices(words, k=5)) + "\n" for _ in range(9000)).encode()
+    repeats, rest = divmod(mebibytes * 2**20, len(block))
+    with file.open("wb") as text:
+        text.writelines([block] * repeats + [block[:rest]])
+    with file.open() as text:
+        return Counter(word for line in text for word in line.split())
+
+
+@pytest.mark.parametrize(("mebibytes", "mappers"), [(1024, 8), (129, 1)])
+def test_a_file_gets_a_pod_for_each_split_and_at_most_two_at_once(
+    jobs, bucket, pod_history, tmp_path, mebibytes, mappers
+):
+    file = tmp_path / "words.txt"
+    expected = write_words(file, mebibytes)
+    kubereduce("cp", file, bucket.url("words.txt"))
+    file.unlink()
+
+    source = {"paths": [bucket.url("words.txt")]}
+    job = jobs.start("big", WORD_COUNT + "combiner = reducer", input=source, parallelism=2)
+    job.succeed(timeout=400)
+
+    assert {word: int(n) for word, n in map(str.split, job.text().splitlines())} == expected
+    assert len(pod_history.pods(job, "map")) == mappers
+    assert pod_history.most_at_once(job, "map") == min(mappers, 2)
+    assert job.pods() == []
+
+
+def test_a_mapper_that_raises_is_explained_in_the_status_and_the_log(kube, jobs):
+    code = """
+        def mapper(offset, line):
+            print("reading", line)
+            yield "total", int(line)
+    """
+    job = jobs.start("raises", code, lines=["1", "n/a"], maxAttempts=2)
+    message = job.fail().message
+    assert f"{job.bucket.url('raises.txt')} at byte 2" in message
+    assert "ValueError" in message
+    assert 'yield "total", int(line)' in message
+
+    kube.kubectl("delete", "pods", f"--selector=kubereduce.io/job={job.name}")
+    assert "reading n/a" in kubereduce("logs", job.name).stdout
+
+
+def test_a_syntax_error_fails_in_the_plan_with_no_retry(jobs, pod_history):
+    job = jobs.start("typo", "def mapper(offset, line)\n    yield line, 1")
+    assert "SyntaxError" in job.fail().message
+    assert len(pod_history.pods(job, "plan")) == 1
+    assert pod_history.pods(job, "map") == []
+
+
+def test_dollars_quotes_and_other_scripts_arrive_unchanged(jobs, bucket):
+    text = """$(HOME) $$ $$(HOME) "it's" `id` Ω 文"""
+    code = f"""
+        import os
+        from kubereduce import context
+
+        def mapper(offset, line):
+            for text in line, {text!r}, context.params["p"], os.environ["V"], context.input_path:
+                yield text, None
+    """
+    path = bucket.put(text, text)
+    job = jobs.start(
+        "dollars",
+        {"inline": dedent(code), "params": {"p": text}},
+        input={"paths": [path]},
+        pod={"env": [{"name": "V", "value": text}]},
+        reducers=0,
+    )
+    job.succeed()
+    assert job.text().splitlines() == [text] * 4 + [path]
