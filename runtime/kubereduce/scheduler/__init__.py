@@ -7,7 +7,7 @@ and only then stops and starts attempts.
 from kubereduce.scheduler.assignment import assign
 from kubereduce.scheduler.decision import Decision, Policy, Seen, Start, State
 from kubereduce.scheduler.progress import JobFailure, Progress, Setback, Stall
-from kubereduce.scheduler.rules import decide
+from kubereduce.scheduler.rules import abandon, decide
 
 __all__ = [
     "Decision",
@@ -19,6 +19,7 @@ __all__ = [
     "Stall",
     "Start",
     "State",
+    "abandon",
     "assign",
     "decide",
 ]

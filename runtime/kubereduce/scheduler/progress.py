@@ -1,5 +1,7 @@
 """All that the scheduler remembers of a job. Times are seconds since the epoch."""
 
+from pydantic import Field
+
 from kubereduce import runlength
 from kubereduce.protocol import Attempt, Phase, StepSize, Task
 from kubereduce.spec import Model
@@ -49,22 +51,22 @@ class Progress(Model):
     # The current stage. Stages run one after another, and `open` is about this one alone.
     step: int = 0
     phase: Phase = Phase.PLAN
-    open: dict[int, OpenTask] = {}
+    open: dict[int, OpenTask] = Field(default={})
     # How long the winners of this stage took, in all, and how many of them were timed.
     timed_seconds: float = 0
     timed_tasks: int = 0
 
     # What each step's plan answered.
-    sizes: list[StepSize] = []
+    sizes: list[StepSize] = Field(default=[])
     # By `Task.stage`, each task's winning attempt number or NO_WINNER, packed by `runlength`.
-    winners: dict[str, str] = {}
+    winners: dict[str, str] = Field(default={})
     # A task's attempts are numbered from `first_number`. When finished work is redone, that moves
     # up to `unused_number`, so no number is used twice though finished tasks keep no count.
     first_number: int = 0
     unused_number: int = 0
 
-    counters: dict[str, int] = {}
-    setbacks: list[Setback] = []
+    counters: dict[str, int] = Field(default={})
+    setbacks: list[Setback] = Field(default=[])
     retries: int = 0
     active_since: float | None = None
     suspended: bool = False

@@ -27,14 +27,23 @@ def decide(
     launcher = Launcher(spec, policy, ledger, attempts, now)
     if not (ledger.job.finished or ledger.job.suspended):
         launcher.launch()
+    wake_at = min(rules.alarms + launcher.alarms, default=None)
+    stop = _unwanted(attempts.values(), ledger)
+    return Decision(ledger.close(), launcher.started, stop, ledger.ended, wake_at)
+
+
+def abandon(progress: Progress, seen: Iterable[Seen], failure: JobFailure) -> Decision:
+    """Fail a job for a reason of the runner's own. Its finished work is kept for a retry."""
+    ledger = Ledger(progress)
+    if not progress.finished:
+        ledger.fail(failure)
+        ledger.note(stall=None, blocked_since=None)
+    return Decision(ledger.close(), [], _unwanted(seen, ledger), ledger.ended, wake_at=None)
+
+
+def _unwanted(seen: Iterable[Seen], ledger: Ledger) -> list[Attempt]:
     live = set(ledger.live())
-    return Decision(
-        progress=ledger.close(),
-        start=launcher.started,
-        stop=[at for at, each in attempts.items() if at not in live and not each.state.ended],
-        ended=ledger.ended,
-        wake_at=min(rules.alarms + launcher.alarms, default=None),
-    )
+    return [each.attempt for each in seen if each.attempt not in live and not each.state.ended]
 
 
 @dataclass

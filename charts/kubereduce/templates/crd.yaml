@@ -1,0 +1,865 @@
+{{- if .Values.crd.install }}
+# Generated from the models by `python -m kubereduce_operator.generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: mapreducejobs.kubereduce.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: kubereduce.io
+  scope: Namespaced
+  names:
+    kind: MapReduceJob
+    plural: mapreducejobs
+    singular: mapreducejob
+    shortNames:
+    - mrj
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Maps
+      type: string
+      jsonPath: .status.columns.maps
+    - name: Reduces
+      type: string
+      jsonPath: .status.columns.reduces
+    - name: Duration
+      type: string
+      jsonPath: .status.columns.duration
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Step
+      type: integer
+      jsonPath: .status.step
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A MapReduce job, whose tasks run as pods.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                maxLength: 63
+          spec:
+            type: object
+            required:
+            - input
+            - output
+            properties:
+              input:
+                description: What the job reads.
+                type: object
+                properties:
+                  paths:
+                    description: Files, folders (with subfolders) or globs.
+                    type: array
+                    items:
+                      type: string
+                      x-kubernetes-validations:
+                      - rule: self.startsWith('s3://')
+                        message: on a cluster a path must start with s3://; `kubereduce submit` uploads
+                          local ones
+                  exclude:
+                    description: Globs of files to leave out.
+                    type: array
+                    items:
+                      type: string
+                  inline:
+                    description: A few lines, in place of `paths`.
+                    type: string
+                  format:
+                    description: 'How records are read. Unset: by each file''s suffix, else text.'
+                    type: string
+                    enum:
+                    - text
+                    - keyvalue
+                    - csv
+                    - jsonl
+                    - parquet
+                    - files
+                  splitSize:
+                    description: Bytes of input for one mapper.
+                    pattern: ^([0-9]+(?:\.[0-9]+)?)(k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    x-kubernetes-int-or-string: true
+                    default: 128Mi
+                  linesPerSplit:
+                    description: Lines for one mapper, in place of `splitSize`.
+                    type: integer
+                    minimum: 1
+                  encoding:
+                    description: The encoding of text, CSV and JSON Lines.
+                    type: string
+                    default: utf-8
+                  recordDelimiter:
+                    description: 'What ends a text record. Unset: LF, CRLF or CR.'
+                    type: string
+                    minLength: 1
+                  csv:
+                    description: How CSV files are laid out.
+                    type: object
+                    properties:
+                      delimiter:
+                        description: 'What separates fields. Unset: the comma, semicolon or tab of the
+                          first row.'
+                        type: string
+                        minLength: 1
+                        maxLength: 1
+                      header:
+                        description: Whether each file's first row names columns.
+                        type: boolean
+                        default: true
+                      skipRows:
+                        description: Lines to skip at the top of each file.
+                        type: integer
+                        minimum: 0
+                        default: 0
+                    default: {}
+                  columns:
+                    description: Columns to select, and their types.
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          description: The column's name.
+                          type: string
+                          minLength: 1
+                        type:
+                          description: 'Its type. Unset: as found.'
+                          type: string
+                          enum:
+                          - string
+                          - int
+                          - float
+                          - bool
+                          - date
+                          - timestamp
+                          - bytes
+                  maxBadRecords:
+                    description: Records that the whole job may set aside rather than fail.
+                    type: integer
+                    minimum: 0
+                    default: 0
+                x-kubernetes-validations:
+                - rule: (has(self.paths) && size(self.paths) > 0) != has(self.inline)
+                  message: set exactly one of paths and inline
+              output:
+                description: What the job writes.
+                type: object
+                required:
+                - path
+                properties:
+                  path:
+                    description: The folder that gets the parts and `_SUCCESS`.
+                    type: string
+                    minLength: 1
+                    x-kubernetes-validations:
+                    - rule: self.startsWith('s3://')
+                      message: on a cluster a path must start with s3://; `kubereduce submit` uploads
+                        local ones
+                  format:
+                    description: How pairs are written.
+                    type: string
+                    enum:
+                    - text
+                    - csv
+                    - jsonl
+                    - parquet
+                    - files
+                    default: text
+                  compression:
+                    description: The codec of the parts.
+                    type: string
+                    enum:
+                    - none
+                    - gzip
+                    - bzip2
+                    - zstd
+                    - xz
+                    default: none
+                  columns:
+                    description: Names and types of the fields.
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          description: The column's name.
+                          type: string
+                          minLength: 1
+                        type:
+                          description: 'Its type. Unset: as found.'
+                          type: string
+                          enum:
+                          - string
+                          - int
+                          - float
+                          - bool
+                          - date
+                          - timestamp
+                          - bytes
+                  partitionBy:
+                    description: Columns that become `name=value/` folders.
+                    type: array
+                    items:
+                      type: string
+                  overwrite:
+                    description: Replace an earlier job's output.
+                    type: boolean
+                    default: false
+                  totalOrder:
+                    description: Make the parts, in name order, one sorted whole.
+                    type: boolean
+                    default: false
+              code:
+                description: The job, in Python.
+                type: object
+                properties:
+                  inline:
+                    description: The job's Python source.
+                    type: string
+                  configMap:
+                    description: 'A ConfigMap of files: `job.py`, or a single `.py`, is the job.'
+                    type: string
+                  path:
+                    description: A `.py` file, or a `.zip` that holds `job.py` or one package.
+                    type: string
+                    x-kubernetes-validations:
+                    - rule: self.startsWith('s3://')
+                      message: on a cluster a path must start with s3://; `kubereduce submit` uploads
+                        local ones
+                  module:
+                    description: A module in the image, or inside `path` or `configMap`.
+                    type: string
+                  requirements:
+                    description: pip requirements.
+                    type: array
+                    items:
+                      type: string
+                  files:
+                    description: Side files for the working folder; `PATH#NAME` renames one.
+                    type: array
+                    items:
+                      type: string
+                      x-kubernetes-validations:
+                      - rule: self.startsWith('s3://')
+                        message: on a cluster a path must start with s3://; `kubereduce submit` uploads
+                          local ones
+                  params:
+                    description: Strings for `context.params`.
+                    type: object
+                    additionalProperties:
+                      type: string
+                x-kubernetes-validations:
+                - rule: '[has(self.inline), has(self.configMap), has(self.path)].exists_one(set, set)
+                    ? !(has(self.inline) && has(self.module)) : has(self.module) && !has(self.inline)
+                    && !has(self.configMap)'
+                  message: set one of inline, configMap, path and module
+              streaming:
+                description: The job, as shell commands.
+                type: object
+                properties:
+                  mapper:
+                    description: The map command.
+                    type: string
+              reducers:
+                description: Reduce tasks. 0 means map only; `auto` sizes it from the input.
+                pattern: ^auto$
+                minimum: 0
+                maximum: 10000
+                x-kubernetes-int-or-string: true
+                default: 1
+              parallelism:
+                description: 'Most tasks at once. Unset: what the cluster schedules.'
+                type: integer
+                minimum: 1
+              maxAttempts:
+                description: Failed attempts at one task that fail the job.
+                type: integer
+                minimum: 1
+                maximum: 100
+                default: 4
+              speculation:
+                description: Give a straggler a backup attempt.
+                type: boolean
+                default: true
+              taskTimeoutSeconds:
+                description: End a task after so long without progress; 0 means never.
+                type: integer
+                minimum: 0
+                default: 600
+              suspend:
+                description: Free the pods and keep the finished work.
+                type: boolean
+                default: false
+              activeDeadlineSeconds:
+                description: Fail the job after it has been active for so long.
+                type: integer
+                minimum: 1
+              ttlSecondsAfterFinished:
+                description: Delete the resource so long after the job ends.
+                type: integer
+                minimum: 0
+              retries:
+                description: Raise by one to continue a Failed job where it stopped.
+                type: integer
+                minimum: 0
+                default: 0
+              storageSecret:
+                description: 'A Secret of `AWS_*` variables. Unset: `kubereduce-storage`, if present.'
+                type: string
+              pod:
+                description: Settings of the task pods.
+                type: object
+                properties:
+                  image:
+                    description: 'The task image. Unset: the operator''s.'
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                  imagePullPolicy:
+                    description: As on a container.
+                    type: string
+                    enum:
+                    - Always
+                    - IfNotPresent
+                    - Never
+                  imagePullSecrets:
+                    description: Secrets for the registry.
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          description: Its name, in the job's namespace.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                  resources:
+                    description: 'For every task. Unset: 1Gi of memory and 250m of CPU.'
+                    type: object
+                    properties:
+                      requests:
+                        description: 'As on a container: `cpu`, `memory` and so on.'
+                        type: object
+                        additionalProperties:
+                          pattern: ^([0-9]+(?:\.[0-9]+)?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                      limits:
+                        description: As on a container; GPUs go here.
+                        type: object
+                        additionalProperties:
+                          pattern: ^([0-9]+(?:\.[0-9]+)?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                    default: {}
+                  mapResources:
+                    description: For mappers; each resource named replaces the above.
+                    type: object
+                    properties:
+                      requests:
+                        description: 'As on a container: `cpu`, `memory` and so on.'
+                        type: object
+                        additionalProperties:
+                          pattern: ^([0-9]+(?:\.[0-9]+)?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                      limits:
+                        description: As on a container; GPUs go here.
+                        type: object
+                        additionalProperties:
+                          pattern: ^([0-9]+(?:\.[0-9]+)?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                    default: {}
+                  reduceResources:
+                    description: The same for reducers.
+                    type: object
+                    properties:
+                      requests:
+                        description: 'As on a container: `cpu`, `memory` and so on.'
+                        type: object
+                        additionalProperties:
+                          pattern: ^([0-9]+(?:\.[0-9]+)?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                      limits:
+                        description: As on a container; GPUs go here.
+                        type: object
+                        additionalProperties:
+                          pattern: ^([0-9]+(?:\.[0-9]+)?)(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                    default: {}
+                  scratchSize:
+                    description: 'Disk reserved for each task. Unset: up to 20Gi, not reserved.'
+                    pattern: ^([0-9]+(?:\.[0-9]+)?)(k|M|G|T|Ki|Mi|Gi|Ti)?$
+                    x-kubernetes-int-or-string: true
+                  env:
+                    description: Environment variables.
+                    type: array
+                    maxItems: 200
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          description: The variable's name.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                          x-kubernetes-validations:
+                          - rule: '!(self in [''PYTHONHASHSEED'', ''TMPDIR'', ''KUBEREDUCE_NODE''])'
+                            message: kubereduce sets PYTHONHASHSEED, TMPDIR, KUBEREDUCE_NODE itself
+                        value:
+                          description: Its value; `$(NAME)` is not expanded.
+                          type: string
+                        valueFrom:
+                          description: Where its value is kept.
+                          type: object
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret.
+                              type: object
+                              required:
+                              - name
+                              - key
+                              properties:
+                                name:
+                                  description: Its name, in the job's namespace.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 253
+                                optional:
+                                  description: Start even if it is missing.
+                                  type: boolean
+                                  default: false
+                                key:
+                                  description: The key that holds the value.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 253
+                            configMapKeyRef:
+                              description: A key of a ConfigMap.
+                              type: object
+                              required:
+                              - name
+                              - key
+                              properties:
+                                name:
+                                  description: Its name, in the job's namespace.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 253
+                                optional:
+                                  description: Start even if it is missing.
+                                  type: boolean
+                                  default: false
+                                key:
+                                  description: The key that holds the value.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 253
+                          x-kubernetes-validations:
+                          - rule: has(self.secretKeyRef) != has(self.configMapKeyRef)
+                            message: set exactly one of secretKeyRef and configMapKeyRef
+                      x-kubernetes-validations:
+                      - rule: '!(has(self.value) && has(self.valueFrom))'
+                        message: set only one of value and valueFrom
+                  envFrom:
+                    description: Secrets and ConfigMaps of variables.
+                    type: array
+                    maxItems: 50
+                    items:
+                      type: object
+                      properties:
+                        secretRef:
+                          description: A Secret.
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              description: Its name, in the job's namespace.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                            optional:
+                              description: Start even if it is missing.
+                              type: boolean
+                              default: false
+                        configMapRef:
+                          description: A ConfigMap.
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              description: Its name, in the job's namespace.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                            optional:
+                              description: Start even if it is missing.
+                              type: boolean
+                              default: false
+                        prefix:
+                          description: Put before each variable's name.
+                          type: string
+                      x-kubernetes-validations:
+                      - rule: has(self.secretRef) != has(self.configMapRef)
+                        message: set exactly one of secretRef and configMapRef
+                  labels:
+                    description: Labels, such as Kueue's.
+                    type: object
+                    maxProperties: 100
+                    additionalProperties:
+                      type: string
+                    x-kubernetes-validations:
+                    - rule: self.all(key, !['kubereduce.io/', 'container.apparmor.security.beta.kubernetes.io/',
+                        'container.seccomp.security.alpha.kubernetes.io/', 'seccomp.security.alpha.kubernetes.io/'].exists(prefix,
+                        key.startsWith(prefix)))
+                      message: keys that start with kubereduce.io/, container.apparmor.security.beta.kubernetes.io/,
+                        container.seccomp.security.alpha.kubernetes.io/, seccomp.security.alpha.kubernetes.io/
+                        are reserved
+                  annotations:
+                    description: Annotations.
+                    type: object
+                    maxProperties: 100
+                    additionalProperties:
+                      type: string
+                    x-kubernetes-validations:
+                    - rule: self.all(key, !['kubereduce.io/', 'container.apparmor.security.beta.kubernetes.io/',
+                        'container.seccomp.security.alpha.kubernetes.io/', 'seccomp.security.alpha.kubernetes.io/'].exists(prefix,
+                        key.startsWith(prefix)))
+                      message: keys that start with kubereduce.io/, container.apparmor.security.beta.kubernetes.io/,
+                        container.seccomp.security.alpha.kubernetes.io/, seccomp.security.alpha.kubernetes.io/
+                        are reserved
+                  nodeSelector:
+                    description: Labels that a node must have.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  requiredNodes:
+                    description: 'Node affinity: expressions that a node must all match.'
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - key
+                      - operator
+                      properties:
+                        key:
+                          description: A node label.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        operator:
+                          description: How it is compared.
+                          type: string
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          - Gt
+                          - Lt
+                        values:
+                          description: What it is compared with.
+                          type: array
+                          items:
+                            type: string
+                  preferredNodes:
+                    description: 'Node affinity: each expression that a node matches favours it.'
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - key
+                      - operator
+                      properties:
+                        key:
+                          description: A node label.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        operator:
+                          description: How it is compared.
+                          type: string
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          - Gt
+                          - Lt
+                        values:
+                          description: What it is compared with.
+                          type: array
+                          items:
+                            type: string
+                  tolerations:
+                    description: Taints that tasks bear.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: 'The taint''s key. Unset: every taint.'
+                          type: string
+                        operator:
+                          description: How it matches.
+                          type: string
+                          enum:
+                          - Equal
+                          - Exists
+                          default: Equal
+                        value:
+                          description: The taint's value.
+                          type: string
+                        effect:
+                          description: 'The taint''s effect. Unset: any.'
+                          type: string
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                        tolerationSeconds:
+                          description: How long to bear it.
+                          type: integer
+                  serviceAccountName:
+                    description: For workload identity. Its API token is not mounted.
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                  priorityClassName:
+                    description: The pods' priority.
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                default: {}
+            x-kubernetes-validations:
+            - rule: has(self.code) != has(self.streaming)
+              message: set exactly one of code and streaming
+            - rule: 'has(self.input.paths) ? has(oldSelf.input.paths) && self.input.paths == oldSelf.input.paths
+                : !has(oldSelf.input.paths)'
+              message: input.paths cannot be changed; delete the job and create it again
+            - rule: 'has(self.input.exclude) ? has(oldSelf.input.exclude) && self.input.exclude == oldSelf.input.exclude
+                : !has(oldSelf.input.exclude)'
+              message: input.exclude cannot be changed; delete the job and create it again
+            - rule: 'has(self.input.inline) ? has(oldSelf.input.inline) && self.input.inline == oldSelf.input.inline
+                : !has(oldSelf.input.inline)'
+              message: input.inline cannot be changed; delete the job and create it again
+            - rule: 'has(self.input.format) ? has(oldSelf.input.format) && self.input.format == oldSelf.input.format
+                : !has(oldSelf.input.format)'
+              message: input.format cannot be changed; delete the job and create it again
+            - rule: 'has(self.input.splitSize) ? has(oldSelf.input.splitSize) && self.input.splitSize
+                == oldSelf.input.splitSize : !has(oldSelf.input.splitSize)'
+              message: input.splitSize cannot be changed; delete the job and create it again
+            - rule: 'has(self.input.linesPerSplit) ? has(oldSelf.input.linesPerSplit) && self.input.linesPerSplit
+                == oldSelf.input.linesPerSplit : !has(oldSelf.input.linesPerSplit)'
+              message: input.linesPerSplit cannot be changed; delete the job and create it again
+            - rule: 'has(self.input.encoding) ? has(oldSelf.input.encoding) && self.input.encoding ==
+                oldSelf.input.encoding : !has(oldSelf.input.encoding)'
+              message: input.encoding cannot be changed; delete the job and create it again
+            - rule: 'has(self.input.recordDelimiter) ? has(oldSelf.input.recordDelimiter) && self.input.recordDelimiter
+                == oldSelf.input.recordDelimiter : !has(oldSelf.input.recordDelimiter)'
+              message: input.recordDelimiter cannot be changed; delete the job and create it again
+            - rule: 'has(self.input.csv) ? has(oldSelf.input.csv) && self.input.csv == oldSelf.input.csv
+                : !has(oldSelf.input.csv)'
+              message: input.csv cannot be changed; delete the job and create it again
+            - rule: 'has(self.input.columns) ? has(oldSelf.input.columns) && self.input.columns == oldSelf.input.columns
+                : !has(oldSelf.input.columns)'
+              message: input.columns cannot be changed; delete the job and create it again
+            - rule: 'has(self.output) ? has(oldSelf.output) && self.output == oldSelf.output : !has(oldSelf.output)'
+              message: output cannot be changed; delete the job and create it again
+            - rule: 'has(self.code) ? has(oldSelf.code) && self.code == oldSelf.code : !has(oldSelf.code)'
+              message: code cannot be changed; delete the job and create it again
+            - rule: 'has(self.streaming) ? has(oldSelf.streaming) && self.streaming == oldSelf.streaming
+                : !has(oldSelf.streaming)'
+              message: streaming cannot be changed; delete the job and create it again
+            - rule: 'has(self.reducers) ? has(oldSelf.reducers) && self.reducers == oldSelf.reducers :
+                !has(oldSelf.reducers)'
+              message: reducers cannot be changed; delete the job and create it again
+            - rule: 'has(self.maxAttempts) ? has(oldSelf.maxAttempts) && self.maxAttempts == oldSelf.maxAttempts
+                : !has(oldSelf.maxAttempts)'
+              message: maxAttempts cannot be changed; delete the job and create it again
+            - rule: 'has(self.speculation) ? has(oldSelf.speculation) && self.speculation == oldSelf.speculation
+                : !has(oldSelf.speculation)'
+              message: speculation cannot be changed; delete the job and create it again
+            - rule: 'has(self.taskTimeoutSeconds) ? has(oldSelf.taskTimeoutSeconds) && self.taskTimeoutSeconds
+                == oldSelf.taskTimeoutSeconds : !has(oldSelf.taskTimeoutSeconds)'
+              message: taskTimeoutSeconds cannot be changed; delete the job and create it again
+            - rule: 'has(self.storageSecret) ? has(oldSelf.storageSecret) && self.storageSecret == oldSelf.storageSecret
+                : !has(oldSelf.storageSecret)'
+              message: storageSecret cannot be changed; delete the job and create it again
+            - rule: 'has(self.pod.image) ? has(oldSelf.pod.image) && self.pod.image == oldSelf.pod.image
+                : !has(oldSelf.pod.image)'
+              message: pod.image cannot be changed; delete the job and create it again
+            - rule: 'has(self.pod.imagePullPolicy) ? has(oldSelf.pod.imagePullPolicy) && self.pod.imagePullPolicy
+                == oldSelf.pod.imagePullPolicy : !has(oldSelf.pod.imagePullPolicy)'
+              message: pod.imagePullPolicy cannot be changed; delete the job and create it again
+            - rule: 'has(self.pod.imagePullSecrets) ? has(oldSelf.pod.imagePullSecrets) && self.pod.imagePullSecrets
+                == oldSelf.pod.imagePullSecrets : !has(oldSelf.pod.imagePullSecrets)'
+              message: pod.imagePullSecrets cannot be changed; delete the job and create it again
+            - rule: 'has(self.pod.env) ? has(oldSelf.pod.env) && self.pod.env == oldSelf.pod.env : !has(oldSelf.pod.env)'
+              message: pod.env cannot be changed; delete the job and create it again
+            - rule: 'has(self.pod.envFrom) ? has(oldSelf.pod.envFrom) && self.pod.envFrom == oldSelf.pod.envFrom
+                : !has(oldSelf.pod.envFrom)'
+              message: pod.envFrom cannot be changed; delete the job and create it again
+            - rule: 'has(self.pod.labels) ? has(oldSelf.pod.labels) && self.pod.labels == oldSelf.pod.labels
+                : !has(oldSelf.pod.labels)'
+              message: pod.labels cannot be changed; delete the job and create it again
+            - rule: 'has(self.pod.annotations) ? has(oldSelf.pod.annotations) && self.pod.annotations
+                == oldSelf.pod.annotations : !has(oldSelf.pod.annotations)'
+              message: pod.annotations cannot be changed; delete the job and create it again
+            - rule: 'has(self.pod.nodeSelector) ? has(oldSelf.pod.nodeSelector) && self.pod.nodeSelector
+                == oldSelf.pod.nodeSelector : !has(oldSelf.pod.nodeSelector)'
+              message: pod.nodeSelector cannot be changed; delete the job and create it again
+            - rule: 'has(self.pod.requiredNodes) ? has(oldSelf.pod.requiredNodes) && self.pod.requiredNodes
+                == oldSelf.pod.requiredNodes : !has(oldSelf.pod.requiredNodes)'
+              message: pod.requiredNodes cannot be changed; delete the job and create it again
+            - rule: 'has(self.pod.preferredNodes) ? has(oldSelf.pod.preferredNodes) && self.pod.preferredNodes
+                == oldSelf.pod.preferredNodes : !has(oldSelf.pod.preferredNodes)'
+              message: pod.preferredNodes cannot be changed; delete the job and create it again
+            - rule: 'has(self.pod.tolerations) ? has(oldSelf.pod.tolerations) && self.pod.tolerations
+                == oldSelf.pod.tolerations : !has(oldSelf.pod.tolerations)'
+              message: pod.tolerations cannot be changed; delete the job and create it again
+            - rule: 'has(self.pod.serviceAccountName) ? has(oldSelf.pod.serviceAccountName) && self.pod.serviceAccountName
+                == oldSelf.pod.serviceAccountName : !has(oldSelf.pod.serviceAccountName)'
+              message: pod.serviceAccountName cannot be changed; delete the job and create it again
+            - rule: 'has(self.pod.priorityClassName) ? has(oldSelf.pod.priorityClassName) && self.pod.priorityClassName
+                == oldSelf.pod.priorityClassName : !has(oldSelf.pod.priorityClassName)'
+              message: pod.priorityClassName cannot be changed; delete the job and create it again
+            - rule: self.retries >= oldSelf.retries
+              message: retries can only be raised
+          status:
+            type: object
+            properties:
+              phase:
+                description: Where the job is.
+                type: string
+                enum:
+                - Pending
+                - Planning
+                - Mapping
+                - Reducing
+                - Committing
+                - Suspended
+                - Succeeded
+                - Failed
+              message:
+                description: Why the job failed, or is stalled.
+                type: string
+              step:
+                description: The current step, from 1.
+                type: integer
+              steps:
+                description: How many steps the job has, once it is planned.
+                type: integer
+              maps:
+                description: The current step's map tasks.
+                type: object
+                properties:
+                  done:
+                    type: integer
+                  running:
+                    type: integer
+                  total:
+                    type: integer
+              reduces:
+                description: The current step's reduce tasks.
+                type: object
+                properties:
+                  done:
+                    type: integer
+                  running:
+                    type: integer
+                  total:
+                    type: integer
+              failedAttempts:
+                description: Map and reduce attempts that failed.
+                type: integer
+              killedAttempts:
+                description: Those evicted, lost, outrun or stopped.
+                type: integer
+              startTime:
+                description: When the job first ran.
+                type: string
+                format: date-time
+              completionTime:
+                description: When it ended, either way.
+                type: string
+                format: date-time
+              conditions:
+                description: '`Complete`, `Failed`, `Suspended` and `Stalled`.'
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+              image:
+                description: The image of all the job's tasks.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status answers.
+                type: integer
+              columns:
+                description: Text for `kubectl get`.
+                type: object
+                properties:
+                  maps:
+                    type: string
+                  reduces:
+                    type: string
+                  duration:
+                    type: string
+              progress:
+                description: The scheduler's record of winners and attempts.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-map-type: atomic
+            description: What the operator knows of the job.
+{{- end }}

@@ -1,0 +1,47 @@
+"""After a job is deleted. There is no finalizer, so nothing here can hold up a deletion."""
+
+import asyncio
+import logging
+import time
+
+from kubereduce.protocol import Attempt, Phase, Task
+from kubereduce.scheduler import Start, State
+from kubereduce.scheduler.launch import memory_for
+from kubereduce_operator.api import Api, ApiError
+from kubereduce_operator.attempts import Attempts
+from kubereduce_operator.job import Job
+from kubereduce_operator.observe import TaskPod
+from kubereduce_operator.pods import build_pod
+from kubereduce_operator.settings import Settings
+
+log = logging.getLogger(__name__)
+
+CLEANUP = Attempt(Task(0, Phase.CLEANUP), 0)
+MAX_CLEANUP_SECONDS = 1800
+
+
+async def clean_up_after(job: Job, attempts: Attempts, api: Api, settings: Settings) -> None:
+    # A task that still ran could write again behind the cleanup. This wait is bounded, as a pod
+    # counts as ended once the grace of its deletion has run out.
+    while seen := [p.seen_at(time.time()) for at, p in attempts.pods(job).items() if at != CLEANUP]:
+        await attempts.remove(job, seen)
+        await asyncio.sleep(0.2)
+    progress = job.status.progress
+    if progress.succeeded or not progress.unused_number:
+        return
+    start = Start(CLEANUP, memory_for(job.spec, Phase.CLEANUP, 0, settings.policy))
+    try:
+        await api.create("pods", build_pod(job, start, settings))
+    except ApiError as error:
+        if error.reason != "AlreadyExists":
+            raise
+
+
+async def retire_cleanup_pod(pod: TaskPod, api: Api) -> None:
+    """It has no owner, so the operator deletes it once it has ended, or plainly never will."""
+    expired = time.time() > pod.created_at + MAX_CLEANUP_SECONDS
+    if pod.gone or pod.deleted_by or not (pod.seen.state.ended or expired):
+        return
+    if pod.seen.state != State.SUCCEEDED:
+        log.warning("%s/%s did not succeed, so scratch data may remain", pod.namespace, pod.name)
+    await api.delete("pods", pod.namespace, pod.name)

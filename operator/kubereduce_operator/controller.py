@@ -1,0 +1,88 @@
+"""Routes news of jobs and pods to one reconciler a job, and makes up for news that was missed."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from kubereduce.resource import PLURAL, UID_LABEL
+from kubereduce_operator.api import Api, Object, version_of
+from kubereduce_operator.cleanup import CLEANUP, retire_cleanup_pod
+from kubereduce_operator.job import Job
+from kubereduce_operator.observe import TaskPod
+from kubereduce_operator.reconciler import Reconciler
+from kubereduce_operator.settings import Settings
+from kubereduce_operator.store import PodStore
+
+
+class Controller:
+    def __init__(self, api: Api, settings: Settings) -> None:
+        self.synced_at = time.monotonic()
+        self._api = api
+        self._settings = settings
+        self._pods = PodStore()
+        self._reconcilers: dict[str, Reconciler] = {}
+        self._running: set[asyncio.Task[None]] = set()
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [reconciler.job for reconciler in self._reconcilers.values()]
+
+    def job_changed(self, resource: Object, gone: bool = False) -> None:
+        resource["metadata"].pop("managedFields", None)
+        job = Job(resource)
+        if reconciler := self._reconcilers.get(job.uid):
+            reconciler.update(job)
+            if gone:
+                reconciler.note_deleted()
+        elif not (gone or job.deleting):
+            self._reconcilers[job.uid] = Reconciler(job, self._api, self._pods, self._settings)
+            task = asyncio.create_task(self._reconcilers[job.uid].run())
+            self._running.add(task)
+            task.add_done_callback(self._running.discard)
+            task.add_done_callback(lambda _: self._reconcilers.pop(job.uid))
+
+    async def pod_changed(self, resource: Object, gone: bool = False) -> None:
+        if pod := self._pods.put(resource, gone):
+            await self._route(pod)
+
+    async def resync(self) -> None:
+        """List everything. A watch that was cut reports no deletion from while it was down."""
+        scopes: Sequence[str | None] = self._settings.namespaces or (None,)
+        for namespace in scopes:
+            await self._resync_pods(namespace)
+            await self._resync_jobs(namespace)
+        self.synced_at = time.monotonic()
+
+    async def _resync_pods(self, namespace: str | None) -> None:
+        listed = set()
+        async for page in self._api.pages("pods", namespace, labelSelector=UID_LABEL):
+            for resource in page["items"]:
+                listed.add((resource["metadata"]["namespace"], resource["metadata"]["name"]))
+                self._pods.put(resource)
+        pods = [pod for pod in self._pods if namespace in (None, pod.namespace)]
+        for pod in pods:
+            if (pod.namespace, pod.name) not in listed and pod.version <= version_of(page):
+                self._pods.mark_gone(pod)
+        for pod in self._pods:
+            await self._route(pod)
+
+    async def _resync_jobs(self, namespace: str | None) -> None:
+        listed = set()
+        async for page in self._api.pages(PLURAL, namespace):
+            for resource in page["items"]:
+                listed.add(resource["metadata"]["uid"])
+                self.job_changed(resource)
+        for uid, reconciler in self._reconcilers.items():
+            job = reconciler.job
+            in_scope = namespace in (None, job.namespace)
+            if in_scope and uid not in listed and job.version <= version_of(page):
+                reconciler.note_deleted()
+
+    async def _route(self, pod: TaskPod) -> None:
+        reconciler = self._reconcilers.get(pod.job_uid)
+        if pod.seen.attempt == CLEANUP:
+            await retire_cleanup_pod(pod, self._api)
+        if reconciler and pod.seen.attempt != CLEANUP and reconciler.owns(pod):
+            reconciler.wake()
+        elif pod.gone:
+            self._pods.forget(pod)

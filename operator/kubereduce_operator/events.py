@@ -1,0 +1,50 @@
+"""What `kubectl describe` shows of a job's life."""
+
+import logging
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from kubereduce.status import Status
+from kubereduce_operator.api import Api
+from kubereduce_operator.job import Job
+from kubereduce_operator.observe import MAX_MESSAGE_LENGTH
+
+log = logging.getLogger(__name__)
+
+
+def events_between(old: Status, new: Status) -> Iterator[tuple[str, str, str]]:
+    """Each event's type, reason and message."""
+    for setback in new.progress.setbacks:
+        if setback not in old.progress.setbacks:
+            yield "Warning", "AttemptFailed", setback.message
+    stall, earlier = new.progress.stall, old.progress.stall
+    if stall and not (earlier and earlier.reason == stall.reason):
+        yield "Warning", "Stalled", f"{stall.reason}: {stall.message}"
+    if (new.phase, new.step) != (old.phase, old.step):
+        if new.progress.failure:
+            yield "Warning", new.phase, new.message
+        else:
+            step = f" (step {new.step} of {new.steps})" if new.steps > 1 else ""
+            yield "Normal", new.phase, f"{new.phase}{step}: {new.maps} maps, {new.reduces} reduces"
+
+
+async def post_events(api: Api, job: Job, before: Status) -> None:
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    for kind, reason, message in events_between(before, job.status):
+        log.info("%s: %s: %r", job, reason, message)
+        event = {
+            "metadata": {"generateName": f"{job.name}-", "namespace": job.namespace},
+            "involvedObject": job.reference | {"namespace": job.namespace},
+            "source": {"component": "kubereduce"},
+            "type": kind,
+            "reason": reason,
+            "message": message[:MAX_MESSAGE_LENGTH],
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        try:
+            await api.create("events", event)
+        except Exception as error:
+            # The status says the same, so the job need not wait for this.
+            log.warning("%s: an event was not recorded: %s", job, error)

@@ -1,0 +1,142 @@
+"""The CustomResourceDefinition. Its CEL rules let `kubectl apply` refuse what the models would."""
+
+from collections.abc import Iterator
+
+from kubereduce.resource import GROUP, KIND, PLURAL, VERSION
+from kubereduce.scheduler import Progress
+from kubereduce.spec import JobSpec, cluster
+from kubereduce.spec.pod import RESERVED_PREFIXES, RESERVED_VARIABLES
+from kubereduce.status import Status
+from kubereduce_operator.generate.schema import Schema, structural_schema
+
+# In these paths `[]` stands for each item of a list.
+_EXACTLY_ONE = {
+    "": ("code", "streaming"),
+    "pod.env.[].valueFrom": ("secretKeyRef", "configMapKeyRef"),
+    "pod.envFrom.[]": ("secretRef", "configMapRef"),
+}
+_RULES = [
+    (
+        "input",
+        "(has(self.paths) && size(self.paths) > 0) != has(self.inline)",
+        "set exactly one of paths and inline",
+    ),
+    (
+        "code",
+        "[has(self.inline), has(self.configMap), has(self.path)].exists_one(set, set)"
+        " ? !(has(self.inline) && has(self.module))"
+        " : has(self.module) && !has(self.inline) && !has(self.configMap)",
+        "set one of inline, configMap, path and module",
+    ),
+    (
+        "pod.env.[]",
+        "!(has(self.value) && has(self.valueFrom))",
+        "set only one of value and valueFrom",
+    ),
+    (
+        "pod.env.[].name",
+        f"!(self in {list(RESERVED_VARIABLES)})",
+        f"kubereduce sets {', '.join(RESERVED_VARIABLES)} itself",
+    ),
+    *(
+        (
+            field,
+            f"self.all(key, !{list(RESERVED_PREFIXES)}.exists(prefix, key.startsWith(prefix)))",
+            f"keys that start with {', '.join(RESERVED_PREFIXES)} are reserved",
+        )
+        for field in ("pod.labels", "pod.annotations")
+    ),
+]
+_COLUMNS = [
+    {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
+    {"name": "Maps", "type": "string", "jsonPath": ".status.columns.maps"},
+    {"name": "Reduces", "type": "string", "jsonPath": ".status.columns.reduces"},
+    {"name": "Duration", "type": "string", "jsonPath": ".status.columns.duration"},
+    {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+    {"name": "Step", "type": "integer", "jsonPath": ".status.step", "priority": 1},
+    {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
+]
+
+
+def build_crd() -> Schema:
+    root = {
+        "description": "A MapReduce job, whose tasks run as pods.",
+        "type": "object",
+        "required": ["spec"],
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {
+                "type": "object",
+                "properties": {"name": {"type": "string", "maxLength": cluster.MAX_NAME_LENGTH}},
+            },
+            "spec": _spec_schema(),
+            "status": status_schema(),
+        },
+    }
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": _COLUMNS,
+        "schema": {"openAPIV3Schema": root},
+    }
+    names = {"kind": KIND, "plural": PLURAL, "singular": KIND.lower(), "shortNames": ["mrj"]}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{PLURAL}.{GROUP}"},
+        "spec": {"group": GROUP, "scope": "Namespaced", "names": names, "versions": [version]},
+    }
+
+
+def status_schema() -> Schema:
+    schema = structural_schema(Status, opaque=(Progress,))
+    _drop_defaults(schema)
+    return schema | {"description": "What the operator knows of the job."}
+
+
+def _spec_schema() -> Schema:
+    spec = structural_schema(JobSpec)
+    for path, (one, other) in _EXACTLY_ONE.items():
+        rule = f"has(self.{one}) != has(self.{other})"
+        _add_rule(_find(spec, path), rule, f"set exactly one of {one} and {other}")
+    for path, rule, message in _RULES:
+        _add_rule(_find(spec, path), rule, message)
+    for path in cluster.STORE_PATHS:
+        field = _find(spec, path)
+        rule = f"self.startsWith('{cluster.STORE_PREFIX}')"
+        _add_rule(field.get("items", field), rule, cluster.NOT_IN_STORE)
+    # These sit on the spec, since a rule on an optional field misses its being set or unset.
+    for path in _immutable_fields(spec):
+        new, old = f"self.{path}", f"oldSelf.{path}"
+        message = f"{path} cannot be changed; delete the job and create it again"
+        _add_rule(spec, f"has({new}) ? has({old}) && {new} == {old} : !has({old})", message)
+    _add_rule(spec, "self.retries >= oldSelf.retries", "retries can only be raised")
+    return spec
+
+
+def _immutable_fields(schema: Schema, prefix: str = "") -> Iterator[str]:
+    for name, field in schema["properties"].items():
+        path = prefix + name
+        if any(mutable.startswith(f"{path}.") for mutable in cluster.MUTABLE_FIELDS):
+            yield from _immutable_fields(field, f"{path}.")
+        elif path not in cluster.MUTABLE_FIELDS:
+            yield path
+
+
+def _find(schema: Schema, path: str) -> Schema:
+    for name in filter(None, path.split(".")):
+        schema = schema["items"] if name == "[]" else schema["properties"][name]
+    return schema
+
+
+def _add_rule(schema: Schema, rule: str, message: str) -> None:
+    schema.setdefault("x-kubernetes-validations", []).append({"rule": rule, "message": message})
+
+
+def _drop_defaults(schema: Schema) -> None:
+    schema.pop("default", None)
+    for field in schema.get("properties", {}).values():
+        _drop_defaults(field.get("items", field))

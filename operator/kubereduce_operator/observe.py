@@ -1,0 +1,174 @@
+"""What a pod, or the refusal to create one, says about its attempt."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Self
+
+from pydantic import ValidationError
+
+from kubereduce.protocol import Attempt, Failure, Outcome, Phase, Task
+from kubereduce.resource import ATTEMPT_LABEL, CONTAINER, UID_LABEL
+from kubereduce.scheduler import Seen, Stall, State
+from kubereduce_operator.api import ApiError, Object, version_of
+from kubereduce_operator.pods import GENERATION_ANNOTATION
+
+MAX_MESSAGE_LENGTH = 1000
+
+_SLUG = re.compile(rf"s([0-9]+)-({'|'.join(Phase)})-([0-9]+)-([0-9]+)")
+_ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
+# With these, no kubelet may be left to report the container's end.
+_NODE_GIVEN_UP = ("DeletionByTaintManager", "DeletionByPodGC")
+# What a kubelet reports of a container that it lost, as over a reboot.
+_CONTAINER_LOST = ("ContainerStatusUnknown", "Unknown")
+
+
+@dataclass(frozen=True, slots=True)
+class TaskPod:
+    """The little that the operator keeps of a pod."""
+
+    namespace: str
+    name: str
+    job_uid: str
+    version: int
+    generation: str | None
+    seen: Seen
+    created_at: float
+    # When the grace of a deletion runs out.
+    deleted_by: float | None
+    has_sidecars: bool
+    # On a node, with no sandbox yet. Only events say what holds such a pod up.
+    mounting: bool
+    gone: bool = False
+
+    @classmethod
+    def read(cls, pod: Object) -> Self | None:
+        """None for a pod that bears our label and is not a task's."""
+        metadata, labels = pod["metadata"], pod["metadata"].get("labels", {})
+        slug = _SLUG.fullmatch(labels.get(ATTEMPT_LABEL, ""))
+        if not slug or UID_LABEL not in labels:
+            return None
+        attempt = Attempt(Task(int(slug[1]) - 1, Phase(slug[2]), int(slug[3])), int(slug[4]))
+        seen = _read_attempt(attempt, pod)
+        has_sandbox = _condition(pod, "PodReadyToStartContainers").get("status") == "True"
+        return cls(
+            namespace=metadata["namespace"],
+            name=metadata["name"],
+            job_uid=labels[UID_LABEL],
+            version=version_of(pod),
+            generation=metadata.get("annotations", {}).get(GENERATION_ANNOTATION),
+            seen=seen,
+            created_at=_seconds(metadata["creationTimestamp"]) or 0,
+            deleted_by=_seconds(metadata.get("deletionTimestamp")),
+            has_sidecars=len(pod["spec"]["containers"]) > 1,
+            mounting=seen.state == State.WAITING and bool(seen.node) and not has_sandbox,
+        )
+
+    def seen_at(self, now: float) -> Seen:
+        overdue = self.deleted_by is not None and now > self.deleted_by
+        if (self.gone or overdue) and not self.seen.state.ended:
+            return replace(self.seen, state=State.KILLED, detail="was deleted", stall=None)
+        return self.seen
+
+
+def read_refusal(attempt: Attempt, error: ApiError) -> Seen:
+    message = str(error)[:MAX_MESSAGE_LENGTH]
+    if error.code in (413, 422):
+        failure = Failure(
+            message=f"The pod of {attempt.task} is invalid: {message}", permanent=True
+        )
+        return Seen(attempt, State.FAILED, Outcome(failure=failure))
+    if "exceeded quota" in message or "status unknown for quota" in message:
+        stall = Stall(reason="QuotaExceeded", message=message, queued=True)
+    elif error.code in (400, 403, 404):
+        stall = Stall(reason="PodRefused", message=message)
+    else:
+        stall = Stall(reason="ApiServerBusy", message=message, queued=True)
+    return Seen(attempt, State.WAITING, stall=stall)
+
+
+def _read_attempt(attempt: Attempt, pod: Object) -> Seen:
+    status = pod.get("status", {})
+    states = {each["name"]: each.get("state", {}) for each in status.get("containerStatuses", [])}
+    # The container's end comes a second before the pod's phase, which a sidecar can hold back.
+    container = states.get(CONTAINER, {})
+    ended = container.get("terminated")
+    times = ended or container.get("running") or {}
+    seen = Seen(
+        attempt,
+        State.RUNNING if times else State.WAITING,
+        outcome=_read_outcome(ended) if ended else None,
+        node=pod["spec"].get("nodeName"),
+        started_at=_seconds(times.get("startedAt")),
+        ended_at=_seconds(times.get("finishedAt")),
+    )
+    if ended and ended["exitCode"] == 0 and seen.outcome and not seen.outcome.failure:
+        return replace(seen, state=State.SUCCEEDED)
+    if ended or status.get("phase") in ("Failed", "Succeeded"):
+        state, detail = _why_it_ended(pod, ended)
+        return replace(seen, state=state, detail=detail[:MAX_MESSAGE_LENGTH])
+    if _node_is_lost(pod):
+        return replace(seen, state=State.KILLED, detail=f"was lost with its node, {seen.node}")
+    return seen if times else replace(seen, stall=_stall(pod, container))
+
+
+def _read_outcome(ended: Object) -> Outcome | None:
+    try:
+        return Outcome.model_validate_json(ended.get("message", ""))
+    except ValidationError:
+        return None
+
+
+def _why_it_ended(pod: Object, ended: Object | None) -> tuple[State, str]:
+    status, disruption = pod["status"], _condition(pod, "DisruptionTarget")
+    message = status.get("message", "")
+    if disruption.get("status") == "True":
+        return State.KILLED, f"was disrupted: {disruption.get('message', message)}"
+    if status.get("reason") == "Evicted" and "exceed" in message:
+        return State.FAILED, f"ran out of disk: {message.strip()} Raise pod.scratchSize."
+    if ended and ended.get("reason") == "OOMKilled":
+        return State.OUT_OF_MEMORY, "ran out of memory"
+    if "deletionTimestamp" in pod["metadata"]:
+        return State.KILLED, "was deleted"
+    if not ended or ended.get("reason") in _CONTAINER_LOST:
+        return State.KILLED, f"was dropped by its node. {message}".strip()
+    if ended.get("reason") in ("StartError", "ContainerCannotRun"):
+        return State.FAILED, f"could not start: {ended.get('message', '')}"
+    return State.FAILED, (
+        f"exited with code {ended['exitCode']} and no answer. "
+        f"Its log may say why: kubectl logs -n {pod['metadata']['namespace']} "
+        f"{pod['metadata']['name']}"
+    )
+
+
+def _node_is_lost(pod: Object) -> bool:
+    disruption = _condition(pod, "DisruptionTarget")
+    if disruption.get("status") == "True" and disruption.get("reason") in _NODE_GIVEN_UP:
+        return True
+    # A kubelet changes these two conditions together. The node controller changes only the first,
+    # as soon as a node stops answering, so the operator needs no right to watch nodes.
+    return (
+        _condition(pod, "Ready").get("status") == "False"
+        and _condition(pod, "ContainersReady").get("status") == "True"
+        and not pod["spec"].get("readinessGates")
+    )
+
+
+def _stall(pod: Object, container: Object) -> Stall | None:
+    waiting, scheduled = container.get("waiting", {}), _condition(pod, "PodScheduled")
+    if waiting.get("reason") not in _ORDINARY_WAITS:
+        message = waiting.get("message", waiting["reason"])
+        return Stall(reason=waiting["reason"], message=message[:MAX_MESSAGE_LENGTH])
+    if scheduled.get("status") == "False":
+        message = scheduled.get("message", "")[:MAX_MESSAGE_LENGTH]
+        return Stall(reason=scheduled.get("reason", "Unschedulable"), message=message, queued=True)
+    return None
+
+
+def _condition(pod: Object, kind: str) -> Object:
+    conditions = pod.get("status", {}).get("conditions", [])
+    return next((each for each in conditions if each["type"] == kind), {})
+
+
+def _seconds(timestamp: str | None) -> float | None:
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else None

@@ -1,0 +1,178 @@
+"""One job's loop: see its attempts, decide, record the decision, and only then act on it."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from kubereduce.resource import PLURAL
+from kubereduce.scheduler import Decision, JobFailure, Seen, State, abandon, decide
+from kubereduce.status import Status
+from kubereduce_operator import metrics
+from kubereduce_operator.api import Api, ApiError, Object
+from kubereduce_operator.attempts import Attempts, is_pod_of
+from kubereduce_operator.cleanup import clean_up_after
+from kubereduce_operator.events import post_events
+from kubereduce_operator.job import InvalidSpecError, Job
+from kubereduce_operator.observe import TaskPod
+from kubereduce_operator.settings import Settings
+from kubereduce_operator.store import PodStore
+
+log = logging.getLogger(__name__)
+
+# An OOM kill uploads no log, so the pod is the only place to read it.
+KEPT_FAILED_PODS = 3
+MAX_ERROR_DELAY_SECONDS = 30
+# The status grows with the open tasks, so a job with thousands of them writes it less often.
+PAUSE_SECONDS_PER_OPEN_TASK = 0.0005
+# The duration that `kubectl get` shows is worth a write of its own only so often.
+DURATION_REFRESH_SECONDS = 20
+
+
+class Reconciler:
+    def __init__(self, job: Job, api: Api, store: PodStore, settings: Settings) -> None:
+        self.job = job
+        self._api = api
+        self._settings = settings
+        self._attempts = Attempts(api, store, settings)
+        self._deleted = False
+        self._woken = asyncio.Event()
+        self._written_at = time.time()
+
+    def owns(self, pod: TaskPod) -> bool:
+        return is_pod_of(self.job, pod)
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def update(self, job: Job) -> None:
+        if job.version > self.job.version:
+            self.job = job
+            self.wake()
+
+    def note_deleted(self) -> None:
+        self._deleted = True
+        self.wake()
+
+    async def run(self) -> None:
+        errors = 0
+        while not (self._deleted or self.job.deleting):
+            self._woken.clear()
+            try:
+                with metrics.RECONCILE_SECONDS.time():
+                    wake_at = await self._reconcile()
+            except Exception:
+                log.exception("%s: will try again", self.job)
+                metrics.RECONCILE_ERRORS.inc()
+                await asyncio.sleep(min(0.1 * 2**errors, MAX_ERROR_DELAY_SECONDS))
+                errors = min(errors + 1, 10)
+                continue
+            errors = 0
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if wake_at is None else wake_at - time.time()):
+                    await self._woken.wait()
+        try:
+            await clean_up_after(self.job, self._attempts, self._api, self._settings)
+        except Exception as error:
+            log.warning("%s: no cleanup, so scratch data may remain: %s", self.job, error)
+
+    async def _reconcile(self) -> float | None:
+        """Returns when to do so again if nothing happens."""
+        job, now = self.job, time.time()
+        seen = await self._attempts.see(job, now)
+        decision = self._decide(job, seen, now)
+        status = self._status_after(job, decision, seen, now)
+        unwanted = self._unwanted(job, decision, seen)
+
+        # Even an unchanged status is written before a pod is deleted. The write fails if our copy
+        # of the job is stale, when the pod could be one that another operator has just started.
+        if unwanted or self._is_news(job.status, status, now):
+            written = await self._write(job, status)
+            if written is None:
+                return now
+            metrics.count_attempts(decision.ended)
+            # In this order, so that there are never more pods than `parallelism`.
+            try:
+                await self._attempts.remove(written, unwanted)
+            finally:
+                if await self._attempts.start(written, decision.start):
+                    self.wake()
+            await post_events(self._api, written, before=job.status)
+            await asyncio.sleep(PAUSE_SECONDS_PER_OPEN_TASK * len(decision.progress.open))
+            job = written
+
+        if job.expires_at is not None and job.expires_at <= now:
+            await self._expire(job)
+            return now
+        alarms = (decision.wake_at, self._attempts.poll_at(job), job.expires_at)
+        return min((alarm for alarm in alarms if alarm is not None), default=None)
+
+    def _decide(self, job: Job, seen: list[Seen], now: float) -> Decision:
+        try:
+            return decide(job.spec, job.status.progress, seen, now, self._settings.policy)
+        except InvalidSpecError as error:
+            failure = JobFailure(reason="InvalidSpec", message=str(error))
+            return abandon(job.status.progress, seen, failure)
+
+    def _status_after(self, job: Job, decision: Decision, seen: list[Seen], now: float) -> Status:
+        # Pinned, so that an upgrade of the operator never mixes two shuffle formats in one job.
+        own_image = job.resource["spec"].get("pod", {}).get("image")
+        image = job.status.image or own_image or self._settings.image
+        status = job.status.updated(decision.progress, seen, now)
+        return status.model_copy(update={"image": image, "observed_generation": job.generation})
+
+    def _unwanted(self, job: Job, decision: Decision, seen: list[Seen]) -> list[Seen]:
+        live, pods = set(decision.progress.live), self._attempts.pods(job)
+        kept = {setback.attempt for setback in decision.progress.setbacks[-KEPT_FAILED_PODS:]}
+
+        def is_unwanted(each: Seen) -> bool:
+            pod = pods.get(each.attempt)
+            if pod is None or each.attempt in live:
+                return False
+            if not each.state.ended:
+                return pod.deleted_by is None
+            failed = each.state in (State.FAILED, State.OUT_OF_MEMORY)
+            return pod.gone or pod.has_sidecars or not (failed and each.attempt in kept)
+
+        return list(filter(is_unwanted, seen))
+
+    def _is_news(self, old: Status, new: Status, now: float) -> bool:
+        if now < self._written_at + DURATION_REFRESH_SECONDS:
+            new = new.model_copy(update={"columns": old.columns})
+        return new != old
+
+    async def _write(self, job: Job, status: Status) -> Job | None:
+        """Returns None if the job has changed since it was read."""
+        try:
+            written = Job(await self._api.write_status(job.resource, _to_json(status)))
+        except ApiError as error:
+            if error.code not in (404, 409):
+                raise
+            await self._refresh()
+            return None
+        self._written_at = time.time()
+        if written.version > self.job.version:
+            self.job = written
+        return written
+
+    async def _expire(self, job: Job) -> None:
+        unchanged = {"uid": job.uid, "resourceVersion": str(job.version)}
+        try:
+            await self._api.delete(PLURAL, job.namespace, job.name, preconditions=unchanged)
+        except ApiError as error:
+            if error.code != 409:
+                raise
+        await self._refresh()
+
+    async def _refresh(self) -> None:
+        resource = await self._api.get(PLURAL, self.job.namespace, self.job.name)
+        if resource and resource["metadata"]["uid"] == self.job.uid:
+            self.update(Job(resource))
+        else:
+            self.note_deleted()
+
+
+def _to_json(status: Status) -> Object:
+    """Scripts may look for a zero, so only the scheduler's own record leaves out its defaults."""
+    shown = status.model_dump(mode="json", exclude_none=True, exclude={"progress"})
+    return shown | {"progress": status.progress.to_json()}
