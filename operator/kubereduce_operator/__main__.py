@@ -9,7 +9,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from kubereduce_operator import metrics
-from kubereduce_operator.api import Api
+from kubereduce_operator.api import Api, find_cluster
 from kubereduce_operator.controller import Controller
 from kubereduce_operator.settings import Settings
 from kubereduce_operator.watch import watch
@@ -21,7 +21,7 @@ MISSED_RESYNCS = 10
 
 
 async def main(settings: Settings) -> None:
-    controller = Controller(Api(), settings)
+    controller = Controller(Api(find_cluster()), settings)
     # kopf looks for the CRD only once, so it starts after a list has shown it to be there.
     while not await _resync(controller):
         await asyncio.sleep(1)

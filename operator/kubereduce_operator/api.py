@@ -40,16 +40,20 @@ def version_of(resource: Object) -> int:
     return int(resource["metadata"]["resourceVersion"])
 
 
+def find_cluster() -> client.Configuration:
+    """In kopf's order, so that both talk to the same server."""
+    configuration = client.Configuration()
+    try:
+        config.load_incluster_config(configuration)
+    except config.ConfigException:
+        config.load_kube_config(client_configuration=configuration)
+    return configuration
+
+
 class Api:
     """The client's typed calls reject fields that they do not know, so none is used."""
 
-    def __init__(self) -> None:
-        configuration = client.Configuration()
-        # In kopf's order, so that both talk to the same server.
-        try:
-            config.load_incluster_config(configuration)
-        except config.ConfigException:
-            config.load_kube_config(client_configuration=configuration)
+    def __init__(self, configuration: client.Configuration) -> None:
         configuration.connection_pool_maxsize = CONNECTIONS
         self._client = client.ApiClient(configuration)
         self._threads = ThreadPoolExecutor(CONNECTIONS)

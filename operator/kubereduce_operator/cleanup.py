@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 CLEANUP = Attempt(Task(0, Phase.CLEANUP), 0)
 MAX_CLEANUP_SECONDS = 1800
+# A job is often deleted for its bad image or missing Secret, which its cleanup shares.
+MAX_BLOCKED_SECONDS = 60
 
 
 async def clean_up_after(job: Job, attempts: Attempts, api: Api, settings: Settings) -> None:
@@ -39,7 +41,10 @@ async def clean_up_after(job: Job, attempts: Attempts, api: Api, settings: Setti
 
 async def retire_cleanup_pod(pod: TaskPod, api: Api) -> None:
     """It has no owner, so the operator deletes it once it has ended, or plainly never will."""
-    expired = time.time() > pod.created_at + MAX_CLEANUP_SECONDS
+    blocked = pod.seen.stall and not pod.seen.stall.queued
+    expired = time.time() > pod.created_at + (
+        MAX_BLOCKED_SECONDS if blocked else MAX_CLEANUP_SECONDS
+    )
     if pod.gone or pod.deleted_by or not (pod.seen.state.ended or expired):
         return
     if pod.seen.state != State.SUCCEEDED:

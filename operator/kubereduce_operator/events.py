@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from kubereduce.status import Status
+from kubereduce.status import JobPhase, Status
 from kubereduce_operator.api import Api
 from kubereduce_operator.job import Job
 from kubereduce_operator.observe import MAX_MESSAGE_LENGTH
@@ -20,12 +20,17 @@ def events_between(old: Status, new: Status) -> Iterator[tuple[str, str, str]]:
     stall, earlier = new.progress.stall, old.progress.stall
     if stall and not (earlier and earlier.reason == stall.reason):
         yield "Warning", "Stalled", f"{stall.reason}: {stall.message}"
-    if (new.phase, new.step) != (old.phase, old.step):
-        if new.progress.failure:
-            yield "Warning", new.phase, new.message
-        else:
-            step = f" (step {new.step} of {new.steps})" if new.steps > 1 else ""
-            yield "Normal", new.phase, f"{new.phase}{step}: {new.maps} maps, {new.reduces} reduces"
+    if new.phase == old.phase:
+        return
+    # Each stage is not an event: with many small jobs those would be most of the server's work.
+    if new.phase == JobPhase.FAILED:
+        yield "Warning", "Failed", new.message
+    elif new.phase == JobPhase.SUCCEEDED:
+        yield "Normal", "Succeeded", "The output is complete."
+    elif new.phase == JobPhase.SUSPENDED:
+        yield "Normal", "Suspended", "Finished tasks are kept."
+    elif old.phase in (JobPhase.SUSPENDED, JobPhase.FAILED):
+        yield "Normal", "Resumed", "The job continues from its finished tasks."
 
 
 async def post_events(api: Api, job: Job, before: Status) -> None:

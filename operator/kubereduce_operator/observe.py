@@ -15,6 +15,8 @@ from kubereduce_operator.pods import GENERATION_ANNOTATION
 
 MAX_MESSAGE_LENGTH = 1000
 
+# How long after the grace of a deletion a working kubelet may take to report the end.
+_KILL_SECONDS = 3
 _SLUG = re.compile(rf"s([0-9]+)-({'|'.join(Phase)})-([0-9]+)-([0-9]+)")
 _ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
 # With these, no kubelet may be left to report the container's end.
@@ -65,7 +67,7 @@ class TaskPod:
         )
 
     def seen_at(self, now: float) -> Seen:
-        overdue = self.deleted_by is not None and now > self.deleted_by
+        overdue = self.deleted_by is not None and now > self.deleted_by + _KILL_SECONDS
         if (self.gone or overdue) and not self.seen.state.ended:
             return replace(self.seen, state=State.KILLED, detail="was deleted", stall=None)
         return self.seen

@@ -154,13 +154,15 @@ class Bench:
         self.submit(name, **spec)
         self.succeed(self.pod("s1-plan-0-0", name), maps, reduces)
 
-    def finish(self, name="job", **size):
-        """Let every pod succeed until the job has ended."""
+    def finish(self, name="job", runs=None, **size):
+        """Let every pod succeed until the job has ended. The Counter `runs` counts them by task."""
 
         def has_ended():
             for pod in self.pods(name).values():
                 if not has_terminated(pod):
                     self.succeed(pod, **size)
+                    if runs is not None:
+                        runs[assignment_of(pod).attempt.task] += 1
             return (status := self.status(name)).finished and status
 
         return wait_for(has_ended)

@@ -43,14 +43,19 @@ class Launcher:
         fresh = max(min(room, max(window, self.policy.pending_window) - len(backing_off)), 0)
         for position in [*due, *islice(self.ledger.unstarted(), fresh)][:room]:
             self._start(position)
-        if self.spec.speculation and not (self.started or waiting or idle):
+        if not (self.spec.speculation and self.ledger.job.timed_tasks):
+            return
+        if self.started:
+            # If these are the last tasks and they hang, no event would prompt another look.
+            self.alarms.append(self.now + self.policy.straggler_seconds)
+        elif not (waiting or idle):
             self._back_up_stragglers(room)
 
     def _back_up_stragglers(self, room: int) -> None:
         job = self.ledger.job
         # Half the stage must have finished for its mean to say anything. So a stage of one task,
         # such as a plan or the commit, never has a straggler.
-        if 2 * job.timed_tasks < len(self.ledger.open) + job.timed_tasks or not job.timed_tasks:
+        if job.timed_tasks < len(self.ledger.open):
             return
         mean = job.timed_seconds / job.timed_tasks
         patience = max(self.policy.straggler_seconds, self.policy.straggler_ratio * mean)

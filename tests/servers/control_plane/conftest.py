@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from tests.support.control_plane import IMAGE, Bench, Operator, install_crd
+from tests.support.control_plane import Bench, Operator, install_crd
 from tests.support.tools import ROOT
 
 
@@ -13,20 +13,30 @@ def crd(api_server):
 
 
 @pytest.fixture(scope="session")
-def operator_kubeconfig(api_server, crd, tmp_path_factory):
-    """Credentials with the rights that the chart gives the operator, and no more."""
-    kube = api_server.new_namespace()
-    chart = ROOT / "charts/kubereduce"
-    rendered = kube.helm("template", kube.namespace, chart, "--show-only=templates/rbac.yaml")
-    objects = list(filter(None, yaml.safe_load_all(rendered.stdout)))
-    kube.apply(*objects)
-    account = next(each for each in objects if each["kind"] == "ServiceAccount")
-    token = kube.kubectl("create", "token", account["metadata"]["name"]).stdout.strip()
-    config = json.loads(kube.kubeconfig.read_text())
-    config["users"][0]["user"] = {"token": token}
-    path = tmp_path_factory.mktemp("operator") / "kubeconfig"
-    path.write_text(json.dumps(config))
-    return path
+def chart_credentials(api_server, crd, tmp_path_factory):
+    """Makes a kubeconfig with the rights that the chart gives the operator, and no more."""
+
+    def chart_credentials(*values):
+        kube = api_server.new_namespace()
+        options = ["--show-only=templates/rbac.yaml", *(f"--set={value}" for value in values)]
+        rendered = kube.helm("template", kube.namespace, ROOT / "charts/kubereduce", *options)
+        objects = list(filter(None, yaml.safe_load_all(rendered.stdout)))
+        for each in objects:
+            kube.within(each["metadata"].get("namespace", kube.namespace)).apply(each)
+        account = next(each for each in objects if each["kind"] == "ServiceAccount")
+        token = kube.kubectl("create", "token", account["metadata"]["name"]).stdout.strip()
+        config = json.loads(kube.kubeconfig.read_text())
+        config["users"][0]["user"] = {"token": token}
+        path = tmp_path_factory.mktemp("credentials") / "kubeconfig"
+        path.write_text(json.dumps(config))
+        return path
+
+    return chart_credentials
+
+
+@pytest.fixture(scope="session")
+def operator_kubeconfig(chart_credentials):
+    return chart_credentials()
 
 
 @pytest.fixture
@@ -46,8 +56,7 @@ def shared_operator(operator_kubeconfig, tmp_path_factory):
 def new_operator(operator_kubeconfig, bench, tmp_path):
     """Makes operators that are confined to the test's namespace."""
 
-    def new_operator(image=IMAGE, **settings):
-        settings = {"image": image, "namespaces": bench.namespace} | settings
-        return Operator(operator_kubeconfig, tmp_path, **settings)
+    def new_operator(kubeconfig=operator_kubeconfig, **settings):
+        return Operator(kubeconfig, tmp_path, namespaces=bench.namespace, **settings)
 
     return new_operator

@@ -42,7 +42,7 @@ def test_a_job_runs_plan_maps_reduces_and_commit_and_leaves_no_pod(bench):
     assert bench.finish().phase == "Succeeded"
     bench.kube.kubectl("wait", "--for=condition=Complete", "mrj/job")
     bench.wait_for_pods()
-    assert wait_for(lambda: bench.events("Succeeded")) == ["Succeeded: 3/3 maps, 2/2 reduces"]
+    assert wait_for(lambda: bench.events("Succeeded")) == ["The output is complete."]
 
 
 def test_task_pods_pass_restricted_pod_security_and_get_no_api_token(bench):
@@ -188,6 +188,7 @@ def test_suspending_frees_the_pods_and_keeps_finished_work(bench):
     bench.wait_for_pods()
     bench.edit(suspend=False)
     bench.wait_for_pods("s1-map-1-1")
+    wait_for(lambda: bench.events("Suspended") and bench.events("Resumed"), "the events")
 
 
 def test_a_job_fails_at_its_deadline_and_is_deleted_after_its_ttl(bench):

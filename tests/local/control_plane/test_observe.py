@@ -1,0 +1,83 @@
+"""Pods as kubelets and controllers leave them, and what each means for its attempt."""
+
+import pytest
+
+from kubereduce.scheduler import State
+from kubereduce_operator.observe import TaskPod
+
+RUNNING = {"running": {"startedAt": "2030-01-01T00:00:00Z"}}
+DELETED = {"deletionTimestamp": "2030-01-01T00:00:10Z"}
+
+
+def exited(code, reason="Error", message=""):
+    return {"terminated": {"exitCode": code, "reason": reason, "message": message}}
+
+
+def condition(kind, status="True", **more):
+    return {"type": kind, "status": status, **more}
+
+
+def pod(state=None, metadata=None, spec=None, **status):
+    labels = {"kubereduce.io/job-uid": "uid", "kubereduce.io/attempt": "s2-map-17-3"}
+    known = {"name": "p", "namespace": "n", "resourceVersion": "1", "labels": labels}
+    sidecar = {"name": "proxy", "state": RUNNING}
+    containers = [sidecar, {"name": "task", "state": state}] if state else []
+    return TaskPod.read(
+        {
+            "metadata": known | {"creationTimestamp": "2030-01-01T00:00:00Z"} | (metadata or {}),
+            "spec": {"containers": [{"name": "proxy"}, {"name": "task"}]} | (spec or {}),
+            "status": {"phase": "Running", "containerStatuses": containers} | status,
+        }
+    )
+
+
+PREEMPTED = [condition("DisruptionTarget", reason="PreemptionByScheduler")]
+TAINTED = [condition("DisruptionTarget", reason="DeletionByTaintManager")]
+NODE_SILENT = [condition("Ready", "False"), condition("ContainersReady")]
+SIDECAR_UNREADY = [condition("Ready", "False"), condition("ContainersReady", "False")]
+DISK_FULL = 'Usage of EmptyDir volume "scratch" exceeds the limit "1Gi". '
+
+CASES = {
+    "answered while a sidecar runs on": (pod(exited(0, "Completed", "{}")), State.SUCCEEDED),
+    "answered as it was being deleted": (pod(exited(0, message="{}"), DELETED), State.SUCCEEDED),
+    "exited 0 with no answer": (pod(exited(0, "Completed")), State.FAILED),
+    "exited 0 with half an answer": (pod(exited(0, message='{"plan')), State.FAILED),
+    "crashed": (pod(exited(139)), State.FAILED),
+    "ran out of memory": (pod(exited(137, "OOMKilled")), State.OUT_OF_MEMORY),
+    "filled its disk": (pod(exited(143), reason="Evicted", message=DISK_FULL), State.FAILED),
+    "was preempted and is stopping": (pod(RUNNING, DELETED, conditions=PREEMPTED), State.RUNNING),
+    "was preempted": (pod(exited(143), conditions=PREEMPTED), State.KILLED),
+    "was deleted": (pod(exited(143), DELETED), State.KILLED),
+    "was turned away by its node": (pod(phase="Failed", reason="OutOfcpu"), State.KILLED),
+    "was lost over a reboot": (pod(exited(255, "Unknown")), State.KILLED),
+    "is on a silent node": (pod(RUNNING, conditions=NODE_SILENT), State.KILLED),
+    "never started on a lost node": (pod(None, DELETED, conditions=TAINTED), State.KILLED),
+    "has an unready sidecar": (pod(RUNNING, conditions=SIDECAR_UNREADY), State.RUNNING),
+    "has a readiness gate": (
+        pod(RUNNING, spec={"readinessGates": [{"conditionType": "x"}]}, conditions=NODE_SILENT),
+        State.RUNNING,
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_state_of_an_attempt_whose_pod(case):
+    found, expected = CASES[case]
+    assert found.seen.state == expected
+    assert found.seen.attempt.slug == "s2-map-17-3"
+
+
+def test_a_full_disk_names_the_setting():
+    assert "pod.scratchSize" in CASES["filled its disk"][0].seen.detail
+
+
+def test_an_ordinary_start_is_no_stall_and_a_missing_secret_is():
+    assert pod({"waiting": {"reason": "ContainerCreating"}}).seen.stall is None
+    waiting = {"reason": "CreateContainerConfigError", "message": 'secret "s" not found'}
+    stall = pod({"waiting": waiting}).seen.stall
+    assert (stall.message, stall.queued) == ('secret "s" not found', False)
+
+
+def test_a_scheduling_gate_is_a_queue():
+    gated = [condition("PodScheduled", "False", reason="SchedulingGated")]
+    assert pod(conditions=gated).seen.stall.queued
