@@ -15,6 +15,7 @@ from urllib3.exceptions import HTTPError
 from websocket import WebSocket, WebSocketException
 
 from kubereduce.errors import KubereduceError, UsageError
+from kubereduce.resource import API_VERSION, PLURAL
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _CONNECT_SECONDS = 10
@@ -40,9 +41,7 @@ def core_path(namespace: str, *parts: str) -> str:
 
 
 def jobs_path(namespace: str, *parts: str) -> str:
-    return "/apis/kubereduce.io/v1alpha1" + _escaped(
-        "namespaces", namespace, "mapreducejobs", *parts
-    )
+    return f"/apis/{API_VERSION}" + _escaped("namespaces", namespace, PLURAL, *parts)
 
 
 def _escaped(*parts: str) -> str:

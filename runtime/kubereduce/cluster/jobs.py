@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from kubereduce.cluster.access import Access, opened_storage
 from kubereduce.cluster.api import Api, RefusalError, UnreachableError, jobs_path
 from kubereduce.errors import JobError, KubereduceError, UsageError
+from kubereduce.resource import API_VERSION, KIND
 from kubereduce.spec import JobSpec
 from kubereduce.status import JobPhase, Status
 
@@ -49,10 +50,15 @@ class Job:
         retrying = self.status.phase == JobPhase.FAILED and asked and unseen
         return self.status.finished and not retrying
 
+    @property
+    def failed(self) -> bool:
+        return self.ended and self.status.phase == JobPhase.FAILED
+
 
 class Cluster:
     def __init__(self, namespace: str | None = None, context: str | None = None) -> None:
         self.api = Api(context)
+        self.context = context
         self.namespace: str = namespace or self.api.default_namespace
 
     def storage(self, secret: str | None = None) -> AbstractContextManager[Access]:
@@ -78,8 +84,8 @@ class Cluster:
 
     def create(self, metadata: dict[str, Any], spec: JobSpec, *, dry_run: bool = False) -> Job:
         manifest = {
-            "apiVersion": "kubereduce.io/v1alpha1",
-            "kind": "MapReduceJob",
+            "apiVersion": API_VERSION,
+            "kind": KIND,
             "metadata": {**metadata, "namespace": self.namespace},
             "spec": spec.to_json(),
         }
@@ -87,18 +93,20 @@ class Cluster:
         try:
             return Job(self.api.send("POST", jobs_path(self.namespace), manifest, **options))
         except RefusalError as error:
+            if error.code == 404:
+                self._list(limit="1")  # Which says so, if it is the CRD that is missing.
             if error.code == 409:
                 raise UsageError(f"{error}. Delete it, or choose another name.") from None
             raise UsageError(str(error)) from None
 
-    def retry(self, job: Job, changes: dict[str, Any]) -> Job:
-        if job.status.phase != JobPhase.FAILED or not job.ended:
+    def retry(self, job: Job, spec: JobSpec) -> Job:
+        """`spec` is the job's own, with whatever change should let it succeed this time."""
+        if not job.failed:
             raise UsageError(f"{job.name} has not failed, so there is nothing to retry")
-        spec = {**changes, "retries": job.resource["spec"].get("retries", 0) + 1}
-        patch = {"metadata": {"uid": job.uid}, "spec": spec}
-        path = jobs_path(self.namespace, job.name)
+        changes = _difference(job.spec.model_dump(mode="json"), spec.model_dump(mode="json"))
+        patch = {"metadata": {"uid": job.uid}, "spec": changes | {"retries": job.spec.retries + 1}}
         try:
-            return Job(self.api.send("PATCH", path, patch, fieldValidation="Strict"))
+            return Job(self.api.send("PATCH", jobs_path(self.namespace, job.name), patch))
         except RefusalError as error:
             raise UsageError(str(error)) from None
 
@@ -145,3 +153,11 @@ class Cluster:
                     "Install the kubereduce chart, or pick another cluster with --context."
                 ) from None
             raise
+
+
+def _difference(old: Any, new: Any) -> Any:
+    """As a JSON merge patch."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    changed = (key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+    return {key: _difference(old.get(key), new.get(key)) for key in changed}

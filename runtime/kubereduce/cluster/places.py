@@ -1,7 +1,8 @@
 """What a command's argument stands for: a local path, a path in a store, or a job's output."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from typing import NamedTuple
 from kubereduce.cluster.api import NoClusterError, RefusalError, UnreachableError
 from kubereduce.cluster.jobs import Cluster, Job
 from kubereduce.errors import KubereduceError, UsageError
+from kubereduce.manifest import absolute
+from kubereduce.output.success import read_success
 from kubereduce.storage import is_remote
 
 
@@ -16,33 +19,57 @@ class Place(NamedTuple):
     path: str
     job: Job | None = None
 
+    def contents(self) -> str:
+        """The path, for reading. A job stands only for an output that it wrote itself."""
+        if self.job and not self.job.status.progress.succeeded:
+            raise KubereduceError(f"{self.job.name} has no output: it is {self.job.status.phase}")
+        if self.job and (success := read_success(self.path)) and success.uid != self.job.uid:
+            raise KubereduceError(f"another job has since replaced the output {self.path}")
+        return self.path
+
 
 @contextmanager
 def located(
     target: str, namespace: str | None = None, context: str | None = None, direct: bool = False
 ) -> Iterator[Place]:
     """Inside the block, `store_for(place.path)` reaches the place."""
-    names_a_cluster = bool(namespace or context)
-    could_be_a_job = target.replace("-", "").replace(".", "").isalnum() and not direct
-    if is_remote(target):
-        with remote_storage(namespace, context, direct):
-            yield Place(target)
-    elif not could_be_a_job or (Path(target).exists() and not names_a_cluster):
-        yield Place(str(Path(target).absolute()))
-    else:
-        try:
-            cluster = Cluster(namespace, context)
-        except NoClusterError as error:
-            raise UsageError(f"{target} is no path here, and as for a job, {error}") from None
-        job = cluster.job(target)
-        if not is_remote(job.spec.output.path):
-            raise UsageError(f"the output of {job.name} is not in S3")
-        with cluster.storage(job.spec.storage_secret):
-            yield Place(job.spec.output.path, job)
+    with all_located([target], namespace, context, direct) as (place,):
+        yield place
 
 
 @contextmanager
-def remote_storage(namespace: str | None, context: str | None, direct: bool) -> Iterator[None]:
+def all_located(
+    targets: Sequence[str], namespace: str | None, context: str | None, direct: bool
+) -> Iterator[list[Place]]:
+    """The places share one store: that of the jobs among them, if there are any."""
+    names = [] if direct else [target for target in targets if _is_a_job(target)]
+    paths = {target: Place(absolute(target)) for target in targets}
+    with ExitStack() as stack:
+        if names:
+            cluster = _cluster_with(names[0], namespace, context)
+            jobs = [cluster.job(name) for name in names]
+            if len({job.spec.storage_secret for job in jobs}) > 1:
+                raise UsageError("these jobs have different storage Secrets; name one at a time")
+            stack.enter_context(cluster.storage(jobs[0].spec.storage_secret))
+            paths |= {job.name: Place(job.spec.output.path, job) for job in jobs}
+        elif any(is_remote(place.path) for place in paths.values()):
+            stack.enter_context(_remote_storage(namespace, context, direct))
+        yield [paths[target] for target in targets]
+
+
+def _is_a_job(target: str) -> bool:
+    return bool(re.fullmatch(r"[a-z0-9][-a-z0-9.]*", target)) and not Path(target).exists()
+
+
+def _cluster_with(name: str, namespace: str | None, context: str | None) -> Cluster:
+    try:
+        return Cluster(namespace, context)
+    except NoClusterError as error:
+        raise UsageError(f"{name} is no file or folder here, and as for a job, {error}") from None
+
+
+@contextmanager
+def _remote_storage(namespace: str | None, context: str | None, direct: bool) -> Iterator[None]:
     """The cluster's store, unless there is no cluster or the user has named another."""
     names_a_cluster = bool(namespace or context)
     if direct or (os.environ.get("AWS_ENDPOINT_URL") and not names_a_cluster):

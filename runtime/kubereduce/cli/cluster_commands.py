@@ -1,0 +1,229 @@
+"""The commands that talk to a cluster, or to its store."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from kubereduce.cli.options import (
+    Inputs,
+    JobFile,
+    OutputPath,
+    Params,
+    Reducers,
+    Settings,
+    _value,
+    assignments,
+    load_manifest,
+)
+from kubereduce.cli.terminal import printable, say
+from kubereduce.errors import UsageError
+
+if TYPE_CHECKING:
+    from kubereduce.manifest import Manifest
+
+Namespace = Annotated[
+    str | None,
+    typer.Option("--namespace", "-n", metavar="NAME", help="Unset: that of the kubeconfig."),
+]
+Context = Annotated[
+    str | None, typer.Option("--context", metavar="NAME", help="A context of the kubeconfig.")
+]
+Direct = Annotated[
+    bool, typer.Option("--direct", help="Use your own AWS settings, and not the cluster's.")
+]
+Format = Annotated[
+    Literal["text", "json"],
+    typer.Option("-o", help="json: print the resource, with the counters once it has succeeded."),
+]
+JobName = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Do not wait for the job.")]
+
+
+def submit(
+    job: JobFile,
+    inputs: Inputs = None,
+    output: OutputPath = None,
+    reducers: Reducers = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The most tasks at once.")
+    ] = None,
+    params: Params = None,
+    settings: Settings = None,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Unset: a fresh one.")
+    ] = None,
+    staging: Annotated[
+        str | None, typer.Option(metavar="s3://FOLDER", help="Where to upload local files.")
+    ] = None,
+    detach: Detach = False,
+    namespace: Namespace = None,
+    context: Context = None,
+    shown_as: Format = "text",
+) -> None:
+    """Run a job on the cluster. Local files go up, and a local output comes down."""
+    manifest = load_manifest(job, inputs, output, reducers, params, settings)
+    if workers:
+        manifest = replace(manifest, spec=manifest.spec.model_copy(update={"parallelism": workers}))
+    submit_and_wait(
+        manifest,
+        namespace=namespace,
+        context=context,
+        name=name,
+        staging=staging,
+        detach=detach,
+        as_json=shown_as == "json",
+    )
+
+
+def submit_and_wait(
+    manifest: "Manifest",
+    *,
+    namespace: str | None = None,
+    context: str | None = None,
+    name: str | None = None,
+    staging: str | None = None,
+    detach: bool = False,
+    as_json: bool = False,
+) -> None:
+    from kubereduce.cli.following import detach_from, follow
+    from kubereduce.cluster import Cluster, submission
+
+    cluster = Cluster(namespace or manifest.metadata.get("namespace"), context)
+    name = name or submission.fresh_name(manifest.name)
+    submitted = submission.submit(cluster, manifest, name, staging, say)
+    say(f"Submitted {name}")
+    (detach_from if detach else follow)(cluster, submitted, as_json)
+
+
+def status(
+    job: Annotated[
+        str | None, typer.Argument(metavar="[JOB]", help="Unset: list the jobs.")
+    ] = None,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Follow it to its end.")] = False,
+    namespace: Namespace = None,
+    context: Context = None,
+    shown_as: Format = "text",
+) -> None:
+    """Show how far a job is, and why it failed or is stalled. Exits 1 if it has failed."""
+    from kubereduce.cli.following import follow
+    from kubereduce.cli.summary import print_job, print_jobs
+    from kubereduce.cluster import Cluster
+    from kubereduce.cluster.submission import Submission
+
+    cluster, as_json = Cluster(namespace, context), shown_as == "json"
+    if job is None:
+        if watch:
+            raise UsageError("--watch needs the name of a job")
+        print_jobs(cluster.jobs(), as_json)
+    elif watch:
+        follow(cluster, Submission(cluster.job(job)), as_json)
+    else:
+        found = cluster.job(job)
+        print_job(found, as_json)
+        if found.failed:
+            raise typer.Exit(1)
+
+
+def retry(
+    job: JobName,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="FIELD=VALUE", help="A field that may change: input.maxBadRecords=10."
+        ),
+    ] = None,
+    detach: Detach = False,
+    namespace: Namespace = None,
+    context: Context = None,
+    shown_as: Format = "text",
+) -> None:
+    """Continue a failed job from its finished tasks."""
+    from kubereduce.cli.following import detach_from, follow
+    from kubereduce.cluster import Cluster
+    from kubereduce.cluster.submission import Submission
+    from kubereduce.manifest import Overrides, _overridden
+
+    cluster = Cluster(namespace, context)
+    failed = cluster.job(job)
+    values = {name: _value(text) for name, text in assignments(settings, "--set").items()}
+    spec = _overridden(failed.spec.to_json(), Overrides(settings=values), failed.name)
+    retried = cluster.retry(failed, spec)
+    (detach_from if detach else follow)(cluster, Submission(retried), shown_as == "json")
+
+
+def logs(
+    job: JobName,
+    task: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TASK]", help="Such as `map 17`. Unset: the one that failed."),
+    ] = None,
+    number: Annotated[
+        int | None,
+        typer.Option("--attempt", metavar="N", min=0, help="From 0. Unset: the one that failed."),
+    ] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on while it runs.")] = False,
+    namespace: Namespace = None,
+    context: Context = None,
+) -> None:
+    """Print a task's log, while it runs or after its pod is gone."""
+    from codecs import iterdecode
+
+    from kubereduce.cluster import Cluster
+    from kubereduce.cluster.logs import choose_attempt, read_log
+    from kubereduce.protocol import Task
+
+    wanted = Task.parse(task) if task else None
+    cluster = Cluster(namespace, context)
+    found = cluster.job(job)
+    attempt = choose_attempt(found, wanted, number)
+    say(f"{attempt.task}, attempt {attempt.number}:")
+    for text in iterdecode(read_log(cluster, found, attempt, follow), "utf-8", "replace"):
+        print(printable(text), end="", flush=True)
+
+
+def cat(
+    targets: Annotated[
+        list[str], typer.Argument(metavar="JOB|PATH...", help="A job, an output folder or a file.")
+    ],
+    namespace: Namespace = None,
+    context: Context = None,
+    direct: Direct = False,
+) -> None:
+    """Print a job's output, or a file, decompressed."""
+    from kubereduce.cli.printing import print_output
+    from kubereduce.cluster import located
+    from kubereduce.formats.compression import read_decompressed
+    from kubereduce.storage import store_for
+
+    for target in targets:
+        with located(target, namespace, context, direct) as place:
+            path = place.contents()
+            if store_for(path).stat(path):
+                sys.stdout.buffer.writelines(read_decompressed(path))
+            else:
+                print_output(path)
+
+
+def cp(
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="SOURCE...", help="Files or folders; or a job, for its output."),
+    ],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="A file or a folder.")],
+    namespace: Namespace = None,
+    context: Context = None,
+    direct: Direct = False,
+) -> None:
+    """Copy files and folders to or from the cluster's store."""
+    from kubereduce.cluster.places import all_located
+    from kubereduce.cluster.transfer import copy_paths, describe
+    from kubereduce.manifest import absolute
+
+    # The target need not exist, so it must not be taken for the name of a job.
+    folder_mark = "/" if target.endswith("/") or Path(target).is_dir() else ""
+    with all_located([*sources, absolute(target)], namespace, context, direct) as (*froms, to):
+        copies = copy_paths([place.contents() for place in froms], to.path + folder_mark)
+    say(f"Copied {describe(copies)}")

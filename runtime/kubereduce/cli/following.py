@@ -1,0 +1,98 @@
+"""Waiting for a job on the cluster, and what is shown and fetched when it ends."""
+
+import shlex
+import threading
+
+import typer
+
+from kubereduce.cli.display import Display, print_counters
+from kubereduce.cli.printing import print_output
+from kubereduce.cli.summary import print_json
+from kubereduce.cli.terminal import say
+from kubereduce.cluster import Cluster, Job
+from kubereduce.cluster.submission import Submission
+from kubereduce.counters import Counters
+from kubereduce.errors import KubereduceError
+from kubereduce.output.success import read_success
+
+_INTERRUPTED = 130
+_OPERATOR_SECONDS = 15
+
+
+def follow(cluster: Cluster, submission: Submission, as_json: bool) -> None:
+    """Show progress to the end, then the counters, and hand over the output or the failure."""
+    try:
+        job = _show_progress(cluster, submission.job)
+    except KeyboardInterrupt:
+        say("")
+        detach_from(cluster, submission, as_json)
+        raise typer.Exit(_INTERRUPTED) from None
+    if job.status.progress.succeeded:
+        _hand_over(cluster, submission._replace(job=job), as_json)
+    else:
+        if as_json:
+            print_json(job.resource)
+        advice = f"\nIts log: {_command(cluster, 'logs', job)}" if job.status.failed_attempt else ""
+        raise KubereduceError(job.status.message + advice)
+
+
+def detach_from(cluster: Cluster, submission: Submission, as_json: bool) -> None:
+    job = submission.job
+    if as_json:
+        print_json(job.resource)
+    say(f"Detached: {job.name} goes on running.")
+    say(f"  To watch it: {_command(cluster, 'status --watch', job)}")
+    if delivery := submission.delivery:
+        say(f"  Its output:  {_command(cluster, 'cp', job)} {shlex.quote(delivery.folder)}")
+    else:
+        say(f"  Its output:  {_command(cluster, 'cat', job)}")
+
+
+def _show_progress(cluster: Cluster, job: Job) -> Job:
+    with Display(job.name) as display:
+        hint = (
+            f"No operator has taken up {job.name} yet. "
+            f"Check that one runs, and that it watches namespace {cluster.namespace}."
+        )
+        doubt = threading.Timer(_OPERATOR_SECONDS, display.log, [hint])
+        doubt.start()
+        try:
+            for latest in cluster.watch(job):
+                if latest.status.observed_generation:
+                    doubt.cancel()
+                if latest.ended or not latest.status.finished:
+                    display.show(latest.status)
+        finally:
+            doubt.cancel()
+    return latest
+
+
+def _hand_over(cluster: Cluster, submission: Submission, as_json: bool) -> None:
+    job, staged, delivery = submission
+    output = job.spec.output.path
+    counters: Counters = {}
+    try:
+        with cluster.storage(job.spec.storage_secret):
+            if (success := read_success(output)) and success.uid == job.uid:
+                counters = success.counters
+            print_counters(counters)
+            if staged and (delivery or not as_json):
+                (delivery.make if delivery else print_output)(output)
+                staged.mark(delivered=True)
+    except KubereduceError as error:
+        if staged:
+            raise KubereduceError(
+                f"{error}\nThe job succeeded, and its output is in {output}"
+            ) from None
+        say(f"The counters cannot be read from here: {error}")
+    if as_json:
+        print_json(job.resource | {"counters": counters})
+    if delivery or not staged:
+        say(f"The output is in {delivery.folder if delivery else output}")
+
+
+def _command(cluster: Cluster, words: str, job: Job) -> str:
+    flags = ["--context", cluster.context] if cluster.context else []
+    if cluster.namespace != cluster.api.default_namespace:
+        flags += ["--namespace", cluster.namespace]
+    return f"kubereduce {words} {shlex.join([*flags, job.name])}"
