@@ -283,8 +283,98 @@ spec:
                 type: object
                 properties:
                   mapper:
-                    description: The map command.
+                    description: 'The map command. Unset: as `cat`.'
                     type: string
+                  combiner:
+                    description: The combine command.
+                    type: string
+                  reducer:
+                    description: 'The reduce command, or `aggregate`. Unset: the sorted pairs.'
+                    type: string
+                  files:
+                    description: Side files for the working folder; `PATH#NAME` renames one.
+                    type: array
+                    items:
+                      type: string
+                      x-kubernetes-validations:
+                      - rule: self.startsWith('s3://')
+                        message: on a cluster a path must start with s3://; `kubereduce submit` uploads
+                          local ones
+                  archives:
+                    description: Zip or tar files, each unpacked into a folder of its name.
+                    type: array
+                    items:
+                      type: string
+                      x-kubernetes-validations:
+                      - rule: self.startsWith('s3://')
+                        message: on a cluster a path must start with s3://; `kubereduce submit` uploads
+                          local ones
+                  env:
+                    description: Variables for the commands.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  passKeys:
+                    description: 'Give the mapper each record''s key too. Unset: only for `keyvalue` input.'
+                    type: boolean
+                  keyValueSeparator:
+                    description: What ends the key in a line of `keyvalue` input.
+                    type: string
+                    minLength: 1
+                    default: "\t"
+                  mapInputSeparator:
+                    description: Between key and value on the mapper's input.
+                    type: string
+                    minLength: 1
+                    default: "\t"
+                  mapOutputSeparator:
+                    description: Between fields on the mapper's output.
+                    type: string
+                    minLength: 1
+                    default: "\t"
+                  mapOutputKeyFields:
+                    description: How many of those fields are the key.
+                    type: integer
+                    minimum: 1
+                    default: 1
+                  reduceInputSeparator:
+                    description: Between key and value on the reducer's and combiner's input.
+                    type: string
+                    minLength: 1
+                    default: "\t"
+                  reduceOutputSeparator:
+                    description: Between fields on their output.
+                    type: string
+                    minLength: 1
+                    default: "\t"
+                  reduceOutputKeyFields:
+                    description: How many of those fields are the key.
+                    type: integer
+                    minimum: 1
+                    default: 1
+                  outputSeparator:
+                    description: Between key and value in the parts.
+                    type: string
+                    default: "\t"
+                  keyFieldSeparator:
+                    description: Between a key's fields, for the next two options.
+                    type: string
+                    minLength: 1
+                    default: "\t"
+                  partitionOptions:
+                    description: What of the key picks the reducer, such as `-k1,2`.
+                    type: string
+                  sortOptions:
+                    description: 'How keys sort, such as `-k1,1 -k2,2nr`. Unset: as bytes.'
+                    type: string
+                  lazyOutput:
+                    description: Write no empty parts.
+                    type: boolean
+                    default: false
+                  nonZeroExitIsFailure:
+                    description: Whether a command's exit code can fail its task.
+                    type: boolean
+                    default: true
               reducers:
                 description: Reduce tasks. 0 means map only; `auto` sizes it from the input.
                 pattern: ^auto$

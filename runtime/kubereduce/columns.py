@@ -11,7 +11,7 @@ Neither kind of struct has null rows, and their fields are columns again.
 """
 
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import repeat
@@ -33,6 +33,7 @@ _EXACT_TYPES = {
     date: pa.date32(),
     datetime: pa.timestamp("us"),
 }
+_SLICE_ROWS = 2**13
 _zone_and_fold = attrgetter("tzinfo", "fold")
 
 
@@ -128,6 +129,12 @@ def to_python(column: pa.Array) -> list[Any]:
         names = dict_keys(column)
         return list(rows if names is None else map(dict, map(zip, repeat(names), rows)))
     return column.to_pylist()
+
+
+def map_column(function: Callable[[Any], Any], column: pa.Array) -> pa.Array:
+    """A slice at a time, since Python objects take ten times the room of a column."""
+    slices = (column.slice(at, _SLICE_ROWS) for at in range(0, len(column), _SLICE_ROWS))
+    return concat([to_column([function(item) for item in to_python(part)]) for part in slices])
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> pa.Array:

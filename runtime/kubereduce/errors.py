@@ -4,6 +4,11 @@
 class KubereduceError(Exception):
     """Its message says what happened, where, and what to do."""
 
+    def __init__(self, message: str, place: str = "") -> None:
+        super().__init__(message)
+        # What the task was on, if the message does not say: "s3://data/a.log at byte 12".
+        self.place = place
+
 
 class UsageError(KubereduceError):
     """The command line or the manifest is wrong, so no job was started."""
@@ -16,6 +21,15 @@ class JobError(KubereduceError):
 class CodeError(KubereduceError):
     """The job's own function or command failed. It may be flaky, so it gets another attempt."""
 
+    # Whether `input.maxBadRecords` would have let the job go on.
+    is_of_a_record = False
+    # The record at hand. It stays out of statuses and logs, which more people may read.
+    record: object = None
+
+
+class MisuseError(Exception):
+    """The job's code broke a rule of the job API. It is reported as that code's own error."""
+
 
 class StorageError(KubereduceError):
     """The store failed, and may do better on another attempt."""
@@ -24,6 +38,7 @@ class StorageError(KubereduceError):
 class MissingObjectError(StorageError):
     def __init__(self, path: str) -> None:
         super().__init__(f"{path} does not exist")
+        self.path = path
 
 
 class ChangedObjectError(JobError):

@@ -1,9 +1,12 @@
 """What a runner tells a task, and what the task answers. Pods and processes speak the same."""
 
+import re
+from collections.abc import Iterable
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from kubereduce import runlength
+from kubereduce.errors import UsageError
 from kubereduce.spec import JobSpec, Model
 
 # A termination message holds 4 KiB, and a pod with many sidecars gets less.
@@ -30,6 +33,14 @@ class Task(NamedTuple):
         """Names all the tasks of this step and phase."""
         return f"{self.step}/{self.phase}"
 
+    @classmethod
+    def parse(cls, words: Iterable[str]) -> Self:
+        text = " ".join(words)
+        match = re.fullmatch(r"(?:step ([1-9]\d*) )?(?:(plan|commit)|(map|reduce) (\d+))", text)
+        if not match:
+            raise UsageError(f"{text!r} is not a task; name one like `map 17` or `step 2 reduce 0`")
+        return cls(int(match[1] or 1) - 1, Phase(match[2] or match[3]), int(match[4] or 0))
+
     def __str__(self) -> str:
         """As people say it: `plan`, `map 17`, and from the second step on `step 2 map 17`."""
         numbered = self.phase in (Phase.MAP, Phase.REDUCE)
@@ -47,6 +58,11 @@ class Attempt(NamedTuple):
     def slug(self) -> str:
         """Unique within a job, and fit for object keys and pod names."""
         return f"s{self.task.step + 1}-{self.task.phase}-{self.task.position}-{self.number}"
+
+
+def attempts_of(stage: Task, packed_numbers: str) -> list[Attempt]:
+    numbers = runlength.unpack(packed_numbers)
+    return [Attempt(stage._replace(position=at), number) for at, number in enumerate(numbers)]
 
 
 class Assignment(Model):
@@ -67,10 +83,11 @@ class Assignment(Model):
     threads: int = 1
     # For the first plan: where the files of `code.configMap` are.
     config_map_folder: str | None = None
+    # Whether it runs on the user's own machine, where a job is known by its output folder.
+    local: bool = False
 
     def winners_of(self, step: int, phase: Phase) -> list[Attempt]:
-        numbers = runlength.unpack(self.winners.get(Task(step, phase).stage, ""))
-        return [Attempt(Task(step, phase, at), number) for at, number in enumerate(numbers)]
+        return attempts_of(Task(step, phase), self.winners.get(Task(step, phase).stage, ""))
 
 
 class StepSize(Model):

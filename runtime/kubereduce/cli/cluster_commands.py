@@ -14,8 +14,7 @@ from kubereduce.cli.options import (
     Params,
     Reducers,
     Settings,
-    _value,
-    assignments,
+    fields_set,
     load_manifest,
 )
 from kubereduce.cli.terminal import printable, say
@@ -144,12 +143,11 @@ def retry(
     from kubereduce.cli.following import detach_from, follow
     from kubereduce.cluster import Cluster
     from kubereduce.cluster.submission import Submission
-    from kubereduce.manifest import Overrides, _overridden
+    from kubereduce.manifest import Overrides, with_overrides
 
     cluster = Cluster(namespace, context)
     failed = cluster.job(job)
-    values = {name: _value(text) for name, text in assignments(settings, "--set").items()}
-    spec = _overridden(failed.spec.to_json(), Overrides(settings=values), failed.name)
+    spec = with_overrides(failed.spec, Overrides(settings=fields_set(settings)), failed.name)
     retried = cluster.retry(failed, spec)
     (detach_from if detach else follow)(cluster, Submission(retried), shown_as == "json")
 

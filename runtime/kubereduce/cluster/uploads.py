@@ -12,7 +12,7 @@ from kubereduce.manifest import with_paths
 from kubereduce.output.layout import SUCCESS
 from kubereduce.spec import Input, JobSpec
 from kubereduce.storage import Entry, is_remote, join
-from kubereduce.workspace.code import _is_code
+from kubereduce.workspace.code import is_code
 
 
 def local_paths(spec: JobSpec) -> list[str]:
@@ -33,11 +33,11 @@ def mirrored(spec: JobSpec, mirror: str) -> JobSpec:
 def uploads_for(spec: JobSpec, mirror: str) -> list[Copy]:
     """Only what the job would read. Its output must be in the store already."""
     code = spec.code.path if spec.code else None
-    side_files = Counter(local_paths(spec)) - Counter([*spec.input.paths, code])
+    side_files = Counter(local_paths(spec)) - Counter([*spec.input.paths, code or ""])
     files = [file for path in spec.input.paths for file in _inputs(path, spec.input)]
-    files += [file for path in side_files for file in _files(str(path))]
+    files += [file for path in side_files for file in _files(path)]
     if code and not is_remote(code):
-        files += [file for file in _files(code) if _is_code(file.path.removeprefix(code))]
+        files += [file for file in _files(code) if is_code(file.path.removeprefix(code))]
     return [Copy(file, mirror + file.path) for file in dict.fromkeys(files)]
 
 

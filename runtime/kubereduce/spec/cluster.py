@@ -12,7 +12,14 @@ MAX_NAME_LENGTH = 63
 MAX_SPEC_BYTES = 200_000
 
 # Fields that hold a path, or a list of paths. Pods share no disk, so each must be in a store.
-STORE_PATHS = ("input.paths", "output.path", "code.path", "code.files")
+STORE_PATHS = (
+    "input.paths",
+    "output.path",
+    "code.path",
+    "code.files",
+    "streaming.files",
+    "streaming.archives",
+)
 STORE_PREFIX = "s3://"
 NOT_IN_STORE = (
     f"on a cluster a path must start with {STORE_PREFIX}; `kubereduce submit` uploads local ones"

@@ -5,7 +5,7 @@ from functools import cache
 from kubereduce.storage.disk import DiskStore
 from kubereduce.storage.store import Entry, Sink, Store
 
-__all__ = ["Entry", "Sink", "Store", "is_remote", "join", "store_for"]
+__all__ = ["Entry", "Sink", "Store", "copy", "is_remote", "join", "store_for"]
 
 
 def is_remote(path: str) -> bool:
@@ -18,6 +18,13 @@ def join(folder: str, *names: str) -> str:
 
 def store_for(path: str) -> Store:
     return _s3() if is_remote(path) else DiskStore()
+
+
+def copy(source: str, target: str, version: str | None = None) -> None:
+    """From any store to any other."""
+    with store_for(target).create(target) as sink:
+        for chunk in store_for(source).stream(source, version=version):
+            sink.write(chunk)
 
 
 @cache

@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from kubereduce import heartbeat
 from kubereduce.errors import ChangedObjectError, JobError, MissingObjectError, StorageError
 from kubereduce.storage.store import CHUNK_BYTES, Entry, Sink, Store
 
@@ -55,6 +56,7 @@ class DiskStore(Store):
                 if not chunk:
                     return
                 left -= len(chunk)
+                heartbeat.beat()
                 yield chunk
 
     @contextmanager
@@ -97,6 +99,7 @@ def _version(status: os.stat_result) -> str:
 
 @contextmanager
 def _explained(path: str, pinned: bool = False) -> Iterator[None]:
+    heartbeat.beat()
     try:
         yield
     except FileNotFoundError:

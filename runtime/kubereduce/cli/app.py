@@ -1,0 +1,58 @@
+"""The list of commands, and the exit codes."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kubereduce.cli import cluster_commands, local_commands, streaming_command
+from kubereduce.cli.terminal import say
+from kubereduce.errors import KubereduceError, UsageError
+
+app = typer.Typer(
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("kubereduce"))
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    """MapReduce for Kubernetes, in Python."""
+
+
+for command in (
+    local_commands.run,
+    cluster_commands.submit,
+    cluster_commands.status,
+    cluster_commands.logs,
+    cluster_commands.retry,
+    cluster_commands.cat,
+    cluster_commands.cp,
+):
+    app.command()(command)
+app.command(context_settings=streaming_command.SETTINGS)(streaming_command.streaming)
+
+
+def run_app() -> None:
+    as_plugin = Path(sys.argv[0]).name == "kubectl-mapreduce"
+    try:
+        app(prog_name="kubectl mapreduce" if as_plugin else "kubereduce")
+    except KubereduceError as error:
+        say(str(error))
+        sys.exit(2 if isinstance(error, UsageError) else 1)

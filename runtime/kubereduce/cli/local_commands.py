@@ -1,0 +1,64 @@
+"""`run`: a job on this machine."""
+
+import shutil
+import tempfile
+from typing import TYPE_CHECKING
+
+from kubereduce.cli.options import (
+    Inputs,
+    JobFile,
+    OutputPath,
+    Params,
+    Reducers,
+    Settings,
+    Workers,
+    load_manifest,
+)
+from kubereduce.cli.terminal import say
+from kubereduce.errors import KubereduceError
+from kubereduce.local.launcher import Launcher
+
+if TYPE_CHECKING:
+    from kubereduce.manifest import Manifest
+
+
+def run(
+    job: JobFile,
+    inputs: Inputs = None,
+    output: OutputPath = None,
+    reducers: Reducers = None,
+    workers: Workers = None,
+    params: Params = None,
+    settings: Settings = None,
+) -> None:
+    """Run a job on this machine, on all its cores."""
+    with Launcher() as launcher:
+        run_here(launcher, load_manifest(job, inputs, output, reducers, params, settings), workers)
+
+
+def run_here(launcher: Launcher, manifest: "Manifest", workers: int | None) -> None:
+    from kubereduce.cli.display import Display, print_counters
+    from kubereduce.cli.printing import print_output
+    from kubereduce.manifest import STANDARD_OUTPUT
+    from kubereduce.output.success import read_success
+
+    prints = manifest.spec.output.path == STANDARD_OUTPUT
+    if prints:
+        manifest = manifest.writing_to(tempfile.mkdtemp(prefix="kubereduce-output-"))
+    folder, keep = manifest.spec.output.path, not prints
+    try:
+        with Display(manifest.name) as display, launcher:
+            for status in launcher.run(manifest, workers, display.log):
+                display.show(status)
+        if not status.progress.succeeded:
+            keep = keep or folder in status.message  # For the replay that the message suggests.
+            raise KubereduceError(status.message)
+        if success := read_success(folder):
+            print_counters(success.counters)
+        if prints:
+            print_output(folder)
+        else:
+            say(f"The output is in {folder}")
+    finally:
+        if not keep:
+            shutil.rmtree(folder, ignore_errors=True)

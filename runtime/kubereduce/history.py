@@ -1,0 +1,119 @@
+"""What a job leaves in `OUTPUT/_history/<uid>/`: its spec, and each attempt's record and log."""
+
+from contextlib import suppress
+from typing import Any
+
+from kubereduce.counters import Counters
+from kubereduce.errors import MissingObjectError, UsageError
+from kubereduce.output.documents import Document, load, load_if_present, save
+from kubereduce.output.layout import FORMAT_VERSION, HISTORY, Layout
+from kubereduce.protocol import Attempt
+from kubereduce.storage import join, store_for
+from kubereduce.storage.ahead import map_ahead
+
+
+class JobRecord(Document):
+    format_version: int = FORMAT_VERSION
+    name: str
+    uid: str
+    created_at: float
+    # As in the manifest, but for `pod`, whose variables may be secret.
+    spec: dict[str, Any]
+
+
+class End(Document):
+    """How a local run ended. On a cluster the resource says that, and the job may yet go on."""
+
+    phase: str
+    message: str
+
+
+class Result(Document):
+    """What a successful attempt made."""
+
+    counters: Counters = {}
+    # What the output format says of each file, for the commit.
+    files: list[Any] = []
+    bad_records_bytes: int = 0
+    # Pairs and bytes handed on, to the reducers or the next step.
+    handed_pairs: int = 0
+    handed_bytes: int = 0
+    # A reducer's largest groups: the key's repr, and how many values reached it.
+    heaviest_keys: list[tuple[str, int]] = []
+
+
+class AttemptRecord(Document):
+    """With no `finished_at`, the attempt is still running or was killed."""
+
+    attempt: Attempt
+    node: str
+    started_at: float
+    # What it was told, so that it can be replayed.
+    winners: dict[str, str] = {}
+    max_bad_records: int = 0
+    finished_at: float | None = None
+    error: str | None = None
+    result: Result | None = None
+
+
+class History:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+
+    def path(self, *names: str) -> str:
+        return join(self.layout.history, *names)
+
+    def job(self) -> JobRecord | None:
+        return load_if_present(self.path("job.json"), JobRecord)
+
+    def save_job(self, job: JobRecord) -> None:
+        save(self.path("job.json"), job, indent=2)
+
+    def end(self) -> End | None:
+        return load_if_present(self.path("end.json"), End)
+
+    def save_end(self, end: End) -> None:
+        save(self.path("end.json"), end)
+
+    def save_attempt(self, record: AttemptRecord) -> None:
+        # Two objects, so that a start that is delayed cannot overwrite the end.
+        folder = "finished" if record.finished_at else "started"
+        save(self.path(folder, f"{record.attempt.slug}.json"), record)
+
+    def result(self, winner: Attempt) -> Result | None:
+        record = load_if_present(self.path("finished", f"{winner.slug}.json"), AttemptRecord)
+        return record.result if record else None
+
+    def attempts(self) -> list[AttemptRecord]:
+        """In the order that they started."""
+        paths = {
+            entry.path.rpartition("/")[2]: entry.path
+            for folder in ("started", "finished")
+            for entry in self.layout.store.walk(self.path(folder))
+            if entry.path.endswith(".json")
+        }
+        records = map_ahead(lambda path: load(path, AttemptRecord), paths.values())
+        return sorted(records, key=lambda record: record.started_at)
+
+    def save_log(self, attempt: Attempt, log: bytes) -> None:
+        self.layout.store.write(self.path("logs", f"{attempt.slug}.log"), log)
+
+    def log(self, attempt: Attempt) -> str | None:
+        with suppress(MissingObjectError):
+            log = self.layout.store.read(self.path("logs", f"{attempt.slug}.log"))
+            return log.decode(errors="replace")
+        return None
+
+
+def histories(output: str) -> list[History]:
+    return [
+        History(Layout(output, uid)) for uid in store_for(output).children(join(output, HISTORY))
+    ]
+
+
+def find(output: str) -> History:
+    """That of the latest job to use the folder, whether or not it succeeded."""
+    jobs = [job for job in map_ahead(History.job, histories(output)) if job]
+    if not jobs:
+        raise UsageError(f"{output} holds no job's history")
+    return History(Layout(output, max(jobs, key=lambda job: job.created_at).uid))

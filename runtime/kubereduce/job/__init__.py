@@ -1,0 +1,1 @@
+"""The job API, and running the functions that people write against it."""

@@ -1,0 +1,100 @@
+"""Telling the errors of a job's code from ours, and saying where they happened."""
+
+import contextlib
+import importlib
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Generic, Self, TypeVar
+
+from kubereduce.errors import CodeError, KubereduceError, MisuseError
+
+Item = TypeVar("Item")
+
+_NOT_THE_JOBS = (
+    f"{Path(__file__).parents[1]}/",
+    "<frozen",
+    contextlib.__file__,
+    importlib.__file__,
+)
+_MOST_FRAMES = 8
+_LONGEST_HEADLINE = 1000
+
+
+class Upstream(Generic[Item]):
+    """Feeds the job's code, and remembers a failure that an `except` there may have swallowed.
+
+    Otherwise input that broke off would look like input that had ended.
+    """
+
+    def __init__(self, items: Iterable[Item]) -> None:
+        self._items = iter(items)
+        self._error: Exception | None = None
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Item:
+        self.check()
+        try:
+            return next(self._items)
+        except StopIteration:
+            raise
+        except Exception as error:
+            self._error = error
+            raise
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+
+@contextlib.contextmanager
+def blaming_the_job(
+    place: Callable[[], str] = str, upstream: Upstream[Item] | None = None
+) -> Iterator[None]:
+    try:
+        yield
+    except (KubereduceError, KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:  # `sys.exit()` too: it must not pass for success.
+        if upstream:
+            upstream.check()
+        raise CodeError(describe(error), place()) from error
+    if upstream:
+        upstream.check()
+
+
+def describe(error: BaseException) -> str:
+    """The exception, then the job's own frames with the innermost last."""
+    if isinstance(error, RuntimeError) and isinstance(error.__cause__, StopIteration):
+        error = error.__cause__
+    frames = frames_of(traceback.extract_tb(error.__traceback__))
+    if isinstance(error, SyntaxError) and error.filename:
+        frames.append(f"  {_short(error.filename)}:{error.lineno}:  {(error.text or '').strip()}")
+    return "\n".join([headline(error), *frames])
+
+
+def frames_of(stack: traceback.StackSummary) -> list[str]:
+    frames = [
+        f"  {_short(frame.filename)}:{frame.lineno} in {frame.name}:  {(frame.line or '')[:200]}"
+        for frame in stack
+        if not frame.filename.startswith(_NOT_THE_JOBS)
+    ]
+    if len(frames) > _MOST_FRAMES:
+        frames[_MOST_FRAMES // 2 : -_MOST_FRAMES // 2] = ["  ..."]
+    return frames
+
+
+def headline(error: object) -> str:
+    if isinstance(error, MisuseError) or not isinstance(error, BaseException):
+        return str(error)[:_LONGEST_HEADLINE]
+    message = error.msg if isinstance(error, SyntaxError) else str(error)
+    return ": ".join(filter(None, (type(error).__name__, message)))[:_LONGEST_HEADLINE]
+
+
+def _short(filename: str) -> str:
+    """As the author knows the file: from the job's folder, or from its package's."""
+    for top in ("/site-packages/", "/kubereduce-work/"):
+        filename = filename.rpartition(top)[2]
+    return filename

@@ -1,0 +1,59 @@
+"""What a job's functions can know and report beside their pairs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from numbers import Integral
+
+from kubereduce import heartbeat
+from kubereduce.counters import BUILT_IN, Counters, check_counter_limit
+from kubereduce.errors import MisuseError
+
+
+class Context:
+    #: The job's `code.params`.
+    params: Mapping[str, str]
+    #: The totals of the earlier steps; 0 for a name that none of them counted.
+    counters: Mapping[str, int | float]
+    #: The file of the current record, in a first step's mapper.
+    input_path: str | None
+
+    def __init__(self) -> None:
+        self.reset({}, {})
+
+    def count(self, name: str, n: int | float = 1) -> None:
+        """Add to a counter. Only each task's winning attempt counts."""
+        if type(n) is not int:
+            n = int(n) if isinstance(n, Integral) else float(n)
+        try:
+            self.counts[name] += n
+        except KeyError:
+            self._check_new(name)
+            self.counts[name] = n
+        heartbeat.beat()
+
+    def reject(self, error: object) -> None:
+        """Set the current record aside, with `error` as the reason. It does not raise."""
+        if self.on_reject is None:
+            raise MisuseError("context.reject works only on a record, in mapper or split_mapper")
+        self.on_reject(error)
+
+    def reset(self, params: Mapping[str, str], counters: Counters) -> None:
+        """For the runtime: begin a task."""
+        self.params = params
+        self.counters = defaultdict(int, counters)
+        self.input_path = None
+        self.counts: Counters = {}
+        self.on_reject: Callable[[object], None] | None = None
+
+    def _check_new(self, name: str) -> None:
+        if not isinstance(name, str):
+            raise MisuseError(f"a counter's name is a str, not {name!r}")
+        if name in BUILT_IN:
+            raise MisuseError(f"kubereduce counts {name} itself; give your counter another name")
+        check_counter_limit(len(self.counts) + 1)
+
+    def __reduce__(self) -> str:
+        return "context"
+
+
+context = Context()

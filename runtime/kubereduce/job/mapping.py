@@ -1,0 +1,126 @@
+"""Calling a job's mapper, of whichever sort, on the blocks of a split."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain
+from operator import length_hint
+from typing import Any
+
+from kubereduce import counters, heartbeat
+from kubereduce.columns import Pairs
+from kubereduce.errors import CodeError, KubereduceError, MisuseError
+from kubereduce.formats.blocks import Block
+from kubereduce.job.bad_records import BadRecords
+from kubereduce.job.batches import map_batch
+from kubereduce.job.blame import Upstream, blaming_the_job
+from kubereduce.job.collect import Collector, as_generator, as_pair, frozen
+from kubereduce.job.context import context
+from kubereduce.job.step import Step
+
+
+class Mapping:
+    def __init__(self, blocks: Iterator[Block], bad: BadRecords, to_output: bool) -> None:
+        self._blocks = Upstream(blocks)
+        self._bad = bad
+        self._to_output = to_output
+        self._block: Block | None = None
+        # How far this has got tells the current record, at no cost for each.
+        self._unread: Iterator[Any] | None = None
+
+    def run(self, step: Step) -> Iterator[Pairs]:
+        try:
+            yield from self._run(step)
+        except CodeError as error:
+            error.is_of_a_record = bool(step.mapper) and _could_be_set_aside(error.__cause__)
+            if self._block and self._unread:
+                error.record = self._values[self._index()]
+            raise
+        context.on_reject = None
+        self._bad.check()
+
+    def _run(self, step: Step) -> Iterator[Pairs]:
+        with blaming_the_job(self._place, self._blocks):
+            if step.mapper:
+                yield from self._by_record(as_generator(step.mapper, "mapper"))
+            elif step.split_mapper:
+                yield from self._by_split(as_generator(step.split_mapper, "split_mapper"))
+            elif step.batch_mapper:
+                for block in self._each_block():
+                    yield from map_batch(step.batch_mapper, block.batch())
+            else:
+                yield from (block.pairs() for block in self._blocks)
+
+    def _by_record(self, mapper: Callable[[Any, Any], Iterator[Any]]) -> Iterator[Pairs]:
+        collector = Collector("mapper", self._to_output)
+        context.on_reject = self._set_aside
+        if self._bad.are_allowed:
+            mapper = self._all_or_nothing(mapper)
+        for block in self._each_block():
+            yield from collector.batches(chain.from_iterable(map(mapper, *self._records(block))))
+
+    def _by_split(self, split_mapper: Callable[[Any], Iterator[Any]]) -> Iterator[Pairs]:
+        context.on_reject = self._set_aside
+        records = (zip(*self._records(block), strict=False) for block in self._each_block())
+        pairs = split_mapper(chain.from_iterable(records))
+        return Collector("split_mapper", self._to_output).batches(pairs)
+
+    def _each_block(self) -> Iterator[Block]:
+        for self._block in self._blocks:  # noqa: B020
+            context.input_path, self._unread = self._block.path, None
+            yield self._block
+        self._block = None
+
+    def _records(self, block: Block) -> tuple[list[Any], Iterator[Any]]:
+        keys, self._values = block.records()
+        self._unread = iter(self._values)
+        heartbeat.watch("records", self._unread)
+        return keys, self._unread
+
+    def _all_or_nothing(
+        self, mapper: Callable[[Any, Any], Iterator[Any]]
+    ) -> Callable[[Any, Any], Iterator[Any]]:
+        """Holds back a record's pairs and counts until it is known to be good."""
+        reasons: list[object] = []
+        context.on_reject = reasons.append
+        to_output = self._to_output
+
+        def guarded(key: Any, value: Any) -> Iterator[Any]:
+            earlier, context.counts = context.counts, {}
+            pairs = []
+            try:
+                for pair in mapper(key, value):
+                    new_key, new_value = as_pair(pair, "mapper")
+                    pairs.append((frozen(new_key) if to_output else new_key, frozen(new_value)))
+            except Exception as error:
+                if not _could_be_set_aside(error):
+                    raise
+                reasons.append(error)
+            finally:
+                own, context.counts = context.counts, earlier
+            if reasons:
+                self._set_aside(reasons[0])
+                reasons.clear()
+                return
+            if own:
+                context.counts = counters.total([earlier, own])
+            yield from pairs
+
+        return guarded
+
+    def _index(self) -> int:
+        return 0 if self._unread is None else len(self._values) - length_hint(self._unread) - 1
+
+    def _set_aside(self, reason: object) -> None:
+        if self._block is None or self._unread is None:
+            raise MisuseError("context.reject was called with no record at hand")
+        self._bad.reject(self._block, self._index(), self._values[self._index()], reason)
+
+    def _place(self) -> str:
+        if (block := self._block) is None or not len(block):
+            return ""
+        where = "in the batch from" if self._unread is None else "at"
+        return f"{block.path} {where} {block.unit} {block.position(self._index())}"
+
+
+def _could_be_set_aside(error: BaseException | None) -> bool:
+    not_the_records_fault = KubereduceError | MisuseError | MemoryError
+    return isinstance(error, Exception) and not isinstance(error, not_the_records_fault)

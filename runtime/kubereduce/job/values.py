@@ -1,0 +1,104 @@
+"""Groups as a reducer sees them: a key, and its values as a stream."""
+
+import reprlib
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from kubereduce import heartbeat
+from kubereduce.columns import to_python
+from kubereduce.errors import MisuseError
+from kubereduce.shuffle.groups import Groups
+
+
+class Values:
+    """An iterator that refuses a second pass, where a plain one would be silently empty."""
+
+    __slots__ = ("_items", "_passed")
+
+    def __init__(self, items: Iterator[Any]) -> None:
+        self._items = items
+        self._passed = False
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._passed:
+            raise MisuseError(
+                "`values` streams, and can be read once; keep `list(values)` for more"
+            )
+        self._passed = True
+        return self._items
+
+    def __next__(self) -> Any:
+        return next(self._items)
+
+
+class GroupStream:
+    def __init__(self, windows: Iterable[Groups]) -> None:
+        self._windows = iter(windows)
+        self._upcoming: Groups | None = None
+        self._keys: list[Any] = []
+        self._bounds: list[int] = []
+        self._values: list[Any] = []
+        self._key: Any = self
+        self._items: Iterator[Any] = iter(())
+
+    def place(self) -> str:
+        return "" if self._key is self else f"key {reprlib.repr(self._key)}"
+
+    def __length_hint__(self) -> int:
+        """For the heartbeat: changes with each group, and with each value taken."""
+        return id(self._key) + id(self._items) + getattr(self._items, "__length_hint__", int)()
+
+    def __iter__(self) -> Iterator[tuple[Any, Values]]:
+        heartbeat.watch("groups", self)
+        self._upcoming = next(self._windows, None)
+        while self._upcoming:
+            self._advance()
+            first = 0
+            while first < len(self._keys):
+                keys, bounds, values = self._keys, self._bounds, self._values
+                whole = len(keys) - self._goes_on()
+                for at in range(first, whole):
+                    self._key = key = keys[at]
+                    self._items = items = iter(values[bounds[at] : bounds[at + 1]])
+                    yield key, Values(items)
+                if whole == len(keys):
+                    break
+                yield from self._long_group()
+                first = 1
+
+    def _advance(self) -> None:
+        window, self._upcoming = self._upcoming, next(self._windows, None)
+        assert window
+        self._keys, self._values = to_python(window.keys), to_python(window.values)
+        self._bounds = window.bounds.tolist()
+
+    def _goes_on(self) -> bool:
+        """Whether this window's last group goes on in the next."""
+        return bool(self._upcoming and self._upcoming.continued)
+
+    def _long_group(self) -> Iterator[tuple[Any, Values]]:
+        """This window's last group. Afterwards we are in the window where it ends."""
+        self._key = self._keys[-1]
+        stretches = self._stretches()
+        is_past = False
+
+        def while_current() -> Iterator[Iterator[Any]]:
+            while not is_past:
+                if (stretch := next(stretches, None)) is None:
+                    return
+                self._items = iter(stretch)
+                yield self._items
+            raise MisuseError("a group's `values` must be read before the next group is taken")
+
+        yield self._key, Values(chain.from_iterable(while_current()))
+        for _ in stretches:
+            is_past = True
+
+    def _stretches(self) -> Iterator[list[Any]]:
+        yield self._values[self._bounds[-2] :]
+        while True:
+            self._advance()
+            yield self._values[: self._bounds[1]]
+            if len(self._keys) > 1 or not self._goes_on():
+                return

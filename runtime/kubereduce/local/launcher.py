@@ -1,0 +1,91 @@
+"""The caller's end of a local run.
+
+The run has a process of its own, which forks the tasks. That gives them a fixed hash seed and none
+of the caller's threads, and when the caller goes, even by SIGKILL, it is there to tidy up.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from threading import Thread
+from typing import TYPE_CHECKING, Self
+
+from kubereduce.errors import KubereduceError
+
+if TYPE_CHECKING:
+    from kubereduce.manifest import Manifest
+    from kubereduce.status import Status
+
+
+class Launcher:
+    """Make it early: the run's process loads Arrow while the caller reads the manifest."""
+
+    def __init__(self, python_path: Sequence[str] = ()) -> None:
+        environment = os.environ | {"PYTHONHASHSEED": "0"}
+        # Someone is waiting, and a store that is down is more likely a typo than a restart.
+        environment.setdefault("AWS_MAX_ATTEMPTS", "4")
+        if python_path:
+            environment["PYTHONPATH"] = os.pathsep.join(python_path)
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "kubereduce.local"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environment,
+            start_new_session=True,
+        )
+        self._logs: Thread | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """The end of its input tells the run to stop, if it has not."""
+        assert self._process.stdin and self._process.stdout and self._process.stderr
+        if self._process.stdout.closed:
+            return
+        if self._logs is None:
+            self._process.kill()
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
+        with self._process.stdout as statuses:
+            statuses.read()
+        self._process.wait()
+        if self._logs:
+            self._logs.join(timeout=1)
+        else:
+            self._process.stderr.close()
+
+    def run(
+        self, manifest: "Manifest", workers: int | None, log: Callable[[str], object]
+    ) -> Iterator["Status"]:
+        """Each change of the job's status, until it has finished."""
+        from kubereduce.status import Status
+
+        assert self._process.stdin and self._process.stdout
+        self._logs = Thread(target=self._pass_on, args=(log,), daemon=True)
+        self._logs.start()
+        files = manifest.config_map
+        request = {
+            "name": manifest.name,
+            "spec": manifest.spec.to_json(),
+            "workers": workers,
+            "config_map": files and {name: content.hex() for name, content in files.items()},
+        }
+        self._process.stdin.write(json.dumps(request).encode() + b"\n")
+        self._process.stdin.flush()
+        for line in self._process.stdout:
+            yield (status := Status.model_validate_json(line))
+            if status.finished:
+                return
+        raise KubereduceError(f"the run ended early, with exit code {self._process.wait()}")
+
+    def _pass_on(self, log: Callable[[str], object]) -> None:
+        assert self._process.stderr
+        with self._process.stderr as lines:
+            for line in lines:
+                with suppress(OSError):
+                    log(line.decode(errors="replace").removesuffix("\n"))

@@ -1,0 +1,186 @@
+"""A job as it is given on the command line: a manifest or a Python file, and what overrides it."""
+
+import base64
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from kubereduce.errors import UsageError
+from kubereduce.resource import API_VERSION, KIND
+from kubereduce.spec import JobSpec
+from kubereduce.spec.problems import parse_spec
+
+STANDARD_OUTPUT = "-"
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """Their paths are relative to the current folder, and a manifest's to the manifest."""
+
+    inputs: Sequence[str] = ()
+    output: str | None = None
+    reducers: int | str | None = None
+    params: Mapping[str, str] = field(default_factory=dict)
+    # By dotted name, such as `input.format`.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    metadata: dict[str, Any]
+    spec: JobSpec
+    # The files of `code.configMap`, if that ConfigMap stands in the same YAML file.
+    config_map: dict[str, bytes] | None = None
+
+    def writing_to(self, folder: str) -> Self:
+        output = self.spec.output.model_copy(update={"path": folder})
+        return replace(self, spec=self.spec.model_copy(update={"output": output}))
+
+    def to_yaml(self) -> str:
+        head = {"apiVersion": API_VERSION, "kind": KIND, "metadata": self.metadata}
+        return yaml.safe_dump(head | {"spec": self.spec.to_json()}, sort_keys=False)
+
+
+def load(path: str | Path, overrides: Overrides) -> Manifest:
+    file = Path(path)
+    if not file.exists():
+        raise UsageError(f"{path} does not exist")
+    if file.suffix in (".py", ".zip") or file.is_dir():
+        return of_code({"path": absolute(str(file))}, file.absolute().stem, overrides)
+    documents = _documents(file)
+    job = _the_job(documents, file)
+    fields = job.get("spec")
+    if not isinstance(fields, dict):
+        raise UsageError(f"{file} has no spec")
+    _change_paths(fields, lambda each: absolute(each, file.absolute().parent))
+    spec = _overridden(fields, overrides, str(file))
+    metadata = job.get("metadata") or {}
+    name = metadata.get("name") or name_from(metadata.get("generateName") or file.stem)
+    return Manifest(str(name), metadata, spec, _config_map(documents, spec))
+
+
+def of_code(code: dict[str, Any], name: str, overrides: Overrides) -> Manifest:
+    if not overrides.inputs and not {"input.inline", "input.paths"} & overrides.settings.keys():
+        raise UsageError("a job that has no manifest needs --input")
+    return of_fields({"code": code, "output": {"path": STANDARD_OUTPUT}}, name, overrides)
+
+
+def of_fields(fields: dict[str, Any], name: str, overrides: Overrides) -> Manifest:
+    return Manifest(
+        name_from(name), {"name": name_from(name)}, _overridden(fields, overrides, name)
+    )
+
+
+def name_from(text: str) -> str:
+    """As near to `text` as a resource's name may be."""
+    return re.sub("[^a-z0-9]+", "-", text.lower())[:50].strip("-") or "job"
+
+
+def absolute(path: str, folder: Path | None = None) -> str:
+    if scheme := re.match(r"([a-z][a-z0-9]+):/+", path):
+        if scheme[1] in ("s3", "s3a", "s3n"):
+            return f"s3://{path[scheme.end() :]}"
+        if scheme[1] != "file":
+            raise UsageError(f"cannot use {path}: paths are local, or start with s3://")
+        path = f"/{path[scheme.end() :]}"
+    if path in (STANDARD_OUTPUT, ""):
+        return path
+    return os.path.normpath((folder or Path.cwd()) / os.path.expanduser(path))  # noqa: PTH111
+
+
+def with_paths(spec: JobSpec, change: Callable[[str], str]) -> JobSpec:
+    fields = spec.to_json()
+    _change_paths(fields, change)
+    return JobSpec.model_validate(fields)
+
+
+def with_overrides(spec: JobSpec, overrides: Overrides, origin: str) -> JobSpec:
+    return _overridden(spec.to_json(), overrides, origin)
+
+
+def _change_paths(fields: dict[str, Any], change: Callable[[str], str]) -> None:
+    """The fields may not be valid yet, so what is no path is left for validation to name."""
+
+    def changed(path: Any) -> Any:
+        return change(path) if isinstance(path, str) else path
+
+    def named(path: Any) -> Any:
+        if not isinstance(path, str):
+            return path
+        source, mark, name = path.partition("#")
+        return change(source) + mark + name
+
+    for section, name, each in (
+        ("input", "paths", changed),
+        ("output", "path", changed),
+        ("code", "path", changed),
+        ("code", "files", named),
+        ("streaming", "files", named),
+        ("streaming", "archives", named),
+    ):
+        if isinstance(part := fields.get(section), dict) and name in part:
+            value = part[name]
+            part[name] = list(map(each, value)) if isinstance(value, list) else each(value)
+
+
+def _overridden(fields: dict[str, Any], overrides: Overrides, origin: str) -> JobSpec:
+    changes = {tuple(name.split(".")): value for name, value in overrides.settings.items()}
+    if overrides.inputs:
+        changes |= {("input", "paths"): list(overrides.inputs), ("input", "inline"): None}
+    if overrides.output is not None:
+        changes["output", "path"] = overrides.output
+    if overrides.reducers is not None:
+        changes["reducers",] = overrides.reducers
+    changes |= {("code", "params", name): value for name, value in overrides.params.items()}
+    for (*parents, name), value in changes.items():
+        section = fields
+        for parent in parents[1:] if parents[:1] == ["spec"] else parents:
+            if not isinstance(section := section.setdefault(parent, {}), dict):
+                raise UsageError(f"cannot set {name} in {parent}, which has no fields")
+        if value is None:
+            section.pop(name, None)
+        else:
+            section[name] = value
+    _change_paths(fields, absolute)
+    return parse_spec(fields, origin)
+
+
+def _documents(file: Path) -> list[dict[str, Any]]:
+    try:
+        with file.open("rb") as stream:
+            documents = yaml.load_all(stream, yaml.CSafeLoader)
+            return [document for document in documents if isinstance(document, dict)]
+    except (yaml.YAMLError, OSError) as error:
+        raise UsageError(f"cannot read {file} as YAML: {error}") from None
+
+
+def _the_job(documents: list[dict[str, Any]], file: Path) -> dict[str, Any]:
+    jobs = [document for document in documents if document.get("kind") == KIND]
+    if len(jobs) != 1:
+        raise UsageError(f"{file} should hold one {KIND}, and holds {len(jobs)}")
+    if jobs[0].get("apiVersion") != API_VERSION:
+        raise UsageError(f"{file}: apiVersion must be {API_VERSION}")
+    if strays := jobs[0].keys() - {"apiVersion", "kind", "metadata", "spec", "status"}:
+        raise UsageError(f"{file}: {min(map(str, strays))} is out of place; indent it under spec")
+    if not isinstance(jobs[0].get("metadata") or {}, dict):
+        raise UsageError(f"{file}: metadata must be a mapping of fields")
+    return jobs[0]
+
+
+def _config_map(documents: list[dict[str, Any]], spec: JobSpec) -> dict[str, bytes] | None:
+    for document in documents:
+        name = (document.get("metadata") or {}).get("name")
+        if document.get("kind") == "ConfigMap" and spec.code and name == spec.code.config_map:
+            texts, binaries = document.get("data") or {}, document.get("binaryData") or {}
+            files = {key: str(text).encode() for key, text in texts.items()}
+            files |= {key: base64.b64decode(data) for key, data in binaries.items()}
+            if strays := [key for key in files if not re.fullmatch(r"\.?[\w-][\w.-]*", key)]:
+                raise UsageError(f"the ConfigMap {name} cannot have the key {strays[0]!r}")
+            return files
+    return None

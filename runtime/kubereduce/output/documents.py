@@ -1,0 +1,32 @@
+"""Models as JSON objects in a store."""
+
+from typing import TypeVar
+
+from pydantic import ConfigDict
+
+from kubereduce.errors import MissingObjectError
+from kubereduce.spec import Model
+from kubereduce.storage import store_for
+
+
+class Document(Model):
+    # A later release may add fields.
+    model_config = ConfigDict(extra="ignore", ser_json_inf_nan="constants")
+
+
+SomeDocument = TypeVar("SomeDocument", bound=Document)
+
+
+def save(path: str, document: Document, indent: int | None = None) -> None:
+    store_for(path).write(path, document.model_dump_json(indent=indent).encode() + b"\n")
+
+
+def load(path: str, kind: type[SomeDocument]) -> SomeDocument:
+    return kind.model_validate_json(store_for(path).read(path))
+
+
+def load_if_present(path: str, kind: type[SomeDocument]) -> SomeDocument | None:
+    try:
+        return load(path, kind)
+    except MissingObjectError:
+        return None

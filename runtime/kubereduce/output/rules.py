@@ -1,0 +1,63 @@
+"""When a job may write to a folder."""
+
+import os
+from collections.abc import Iterable
+
+from kubereduce.errors import JobError
+from kubereduce.output.layout import BAD_RECORDS, HISTORY, SUCCESS, TEMPORARY
+from kubereduce.output.success import read_success
+from kubereduce.storage import is_remote, join, store_for
+
+
+def success_version(folder: str) -> str | None:
+    entry = store_for(folder).stat(join(folder, SUCCESS))
+    return entry.version if entry else None
+
+
+def check_free(folder: str, overwrite: bool) -> list[str]:
+    """Refuse a folder that is in use. Returns the earlier job's files that a commit will replace."""
+    if store_for(folder).stat(folder):
+        raise JobError(f"the output {folder} is a file; output.path names a folder")
+    names = files_in(folder)
+    visible = [name for name in names if name == SUCCESS or not name.startswith(("_", "."))]
+    if visible and not overwrite:
+        raise JobError(
+            f"the output {folder} already exists. Choose another output.path, "
+            "or set output.overwrite to replace an earlier job's output."
+        )
+    success = read_success(folder) if SUCCESS in names else None
+    earlier = {SUCCESS, *success.files} if success else set()
+    if foreign := [name for name in visible if name not in earlier]:
+        raise JobError(
+            f"the output {folder} holds {min(foreign)}, which no kubereduce job wrote there. "
+            "output.overwrite replaces only an earlier job's files; choose another output.path."
+        )
+    return [
+        name
+        for name in names
+        if name != SUCCESS and (name in earlier or (success and name.startswith(f"{BAD_RECORDS}/")))
+    ]
+
+
+def files_in(folder: str) -> list[str]:
+    """All but the jobs' scratch data and history, which may be vast."""
+    store, top = store_for(folder), join(folder, "")
+    children = [name for name in store.children(folder) if name not in (TEMPORARY, HISTORY)]
+    # A listing for each first letter leaves those two out, and takes few requests.
+    prefixes = {name if name.startswith("_") else name[0] for name in children}
+    paths = {entry.path for prefix in prefixes for entry in store.walk(folder, prefix)}
+    names = (path.removeprefix(top) for path in paths)
+    return sorted(name for name in names if not name.startswith((f"{TEMPORARY}/", f"{HISTORY}/")))
+
+
+def check_apart(folder: str, inputs: Iterable[str]) -> None:
+    inside = join(_canonical(folder), "")
+    for path in inputs:
+        if _canonical(path).startswith(inside):
+            raise JobError(
+                f"the output {folder} holds the job's input {path}; choose another output.path"
+            )
+
+
+def _canonical(path: str) -> str:
+    return path if is_remote(path) else os.path.realpath(path)

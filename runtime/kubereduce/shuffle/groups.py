@@ -1,0 +1,70 @@
+"""Pairs gathered by key, a window at a time."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from kubereduce.columns import Pairs, concat
+from kubereduce.shuffle.key_columns import Numbers, distinct, encode_at, starts_of_groups
+from kubereduce.shuffle.memory import rows_in_a_window
+from kubereduce.shuffle.sort import stable_order
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A group may be far larger than a window, and then goes on in the next ones."""
+
+    # One for each group, as it was first spelled.
+    keys: pa.Array
+    # Group `n` has the values from `bounds[n]` to `bounds[n + 1]`.
+    bounds: Numbers
+    values: pa.Array
+    # Whether the first group began in an earlier window.
+    continued: bool
+
+    @property
+    def sizes(self) -> Numbers:
+        return np.diff(self.bounds)
+
+    def group_of_each_value(self) -> Numbers:
+        return np.repeat(np.arange(len(self.keys)), self.sizes)
+
+    def pairs(self) -> Pairs:
+        if len(self.keys) == len(self.values):
+            return Pairs(self.keys, self.values)
+        return Pairs(self.keys.take(self.group_of_each_value()), self.values)
+
+
+def group_sorted(
+    windows: Iterable[Pairs], group_keys: Callable[[pa.Array], pa.Array]
+) -> Iterator[Groups]:
+    last = None
+    for window in windows:
+        keys = group_keys(window.keys)
+        starts = starts_of_groups(keys)
+        if len(starts) < len(keys):
+            keys = keys.take(starts)
+        continued = last is not None and encode_at(last, 0) == encode_at(keys, 0)
+        if continued:
+            keys = concat([last, keys[1:]])
+        last = keys[-1:]
+        yield Groups(keys, np.append(starts, len(window)), window.values, continued)
+
+
+def group_unsorted(pairs: Pairs) -> Iterator[Groups]:
+    """In order of first appearance, which spares a combiner the sorting of keys."""
+    keys, codes = distinct(pairs.keys)
+    order = stable_order(codes)
+    bounds = np.concatenate([[0], np.cumsum(np.bincount(codes))])
+    rows = rows_in_a_window(len(order), pairs.values.nbytes + keys.nbytes)
+    for start in range(0, len(order), rows):
+        stop = min(start + rows, len(order))
+        first, last = np.searchsorted(bounds, [start, stop - 1], side="right") - 1
+        yield Groups(
+            keys[first : last + 1],
+            np.clip(bounds[first : last + 2], start, stop) - start,
+            pairs.values.take(order[start:stop]),
+            continued=bounds[first] < start,
+        )

@@ -1,0 +1,118 @@
+"""Encoding and comparing whole columns of keys."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from kubereduce.columns import holds_tuples, to_python
+from kubereduce.shuffle import keys as encoding
+from kubereduce.shuffle.keys import encode_key
+
+Numbers = NDArray[Any]
+
+# In these types each key has one spelling, so Arrow's equality is Python's.
+_ONE_SPELLING = (pa.string(), pa.binary(), pa.int64(), pa.date32(), pa.timestamp("us"))
+_NUMBER = np.dtype([("tag", "u1"), ("below", ">f8"), ("remainder", ">u2"), ("fraction", "u1")])
+_MOMENT = np.dtype([("tag", "u1"), ("count", ">u8")])
+
+
+def encode_column(keys: pa.Array) -> pa.Array:
+    """`encode_key` of each key."""
+    kind = keys.type
+    if holds_tuples(keys):
+        return _joined(encoding.TUPLE, *map(encode_column, keys.flatten()), encoding.END)
+    if kind in (pa.string(), pa.binary()):
+        raw = keys.view(pa.binary())
+        if not bytes_of(raw)[1].all():
+            raw = pc.replace_substring(raw, encoding.END, encoding.ESCAPED_END)
+        encoded = _joined(
+            encoding.TEXT if kind == pa.string() else encoding.BYTES, raw, encoding.END
+        )
+    elif kind in (pa.int64(), pa.float64(), pa.bool_()):
+        encoded = _encode_numbers(keys.cast(pa.int64()) if kind == pa.bool_() else keys)
+    elif kind == pa.date32():
+        encoded = _encode_moments(encoding.DATE, keys.view(pa.int32()))
+    elif kind == pa.timestamp("us"):
+        encoded = _encode_moments(encoding.LOCAL_TIME, keys.view(pa.int64()))
+    else:
+        return pa.array(map(encode_key, to_python(keys)), pa.binary(), size=len(keys))
+    return pc.if_else(keys.is_null(), encoding.NONE, encoded) if keys.null_count else encoded
+
+
+def encode_at(keys: pa.Array, row: int) -> bytes:
+    return encode_key(to_python(keys.slice(row, 1))[0])
+
+
+def has_one_spelling(keys: pa.Array) -> bool:
+    if holds_tuples(keys):
+        return all(map(has_one_spelling, keys.flatten()))
+    return keys.type in _ONE_SPELLING
+
+
+def distinct(keys: pa.Array) -> tuple[pa.Array, Numbers]:
+    """Each key once, as first spelled and in order of appearance; and each row's place there."""
+    if keys.type in _ONE_SPELLING:
+        coded = keys.dictionary_encode(null_encoding="encode")
+        return coded.dictionary, coded.indices.to_numpy()
+    codes = encode_column(keys).dictionary_encode().indices.to_numpy()
+    return keys.take(starts_of_runs(np.maximum.accumulate(codes))), codes
+
+
+def starts_of_groups(keys: pa.Array) -> Numbers:
+    """The rows whose key is not that of the row before."""
+    return np.flatnonzero(np.concatenate([[True], _changes(keys)]))
+
+
+def starts_of_runs(numbers: Numbers) -> Numbers:
+    return np.flatnonzero(np.concatenate([[True], numbers[1:] != numbers[:-1]]))
+
+
+def bytes_of(column: pa.Array) -> tuple[Numbers, Numbers]:
+    """A string or binary column's offsets, from 0, and the bytes that they point into."""
+    _, offsets, data = column.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(column) + 1, column.offset * 4)
+    return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+
+
+def _changes(keys: pa.Array) -> Numbers:
+    if holds_tuples(keys):
+        return np.logical_or.reduce([_changes(field) for field in keys.flatten()])
+    if keys.null_count or keys.type not in _ONE_SPELLING:
+        keys = encode_column(keys)
+    return pc.not_equal(keys[1:], keys[:-1]).to_numpy(zero_copy_only=False)
+
+
+def _joined(*parts: bytes | pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, b"")
+
+
+def _encode_numbers(keys: pa.Array) -> pa.Array:
+    numbers = keys.fill_null(0).to_numpy()
+    rows = np.zeros(len(numbers), _NUMBER)
+    if numbers.dtype == np.int64:
+        magnitude = np.abs(numbers).view(np.uint64)
+        below = magnitude.astype(np.float64)
+        below = np.where(below.astype(np.uint64) > magnitude, np.nextafter(below, 0), below)
+        rows["below"], rows["remainder"] = below, magnitude - below.astype(np.uint64)
+    else:
+        rows["below"] = np.abs(numbers)
+    negative = numbers < 0
+    rows.view(np.uint8).reshape(-1, _NUMBER.itemsize)[negative] ^= 0xFF
+    rows["tag"] = np.where(negative, ord(encoding.NEGATIVE), ord(encoding.NUMBER))
+    is_nan = np.isnan(numbers)
+    return pc.if_else(is_nan, encoding.NAN, _as_binary(rows)) if is_nan.any() else _as_binary(rows)
+
+
+def _encode_moments(tag: bytes, counts: pa.Array) -> pa.Array:
+    rows = np.empty(len(counts), _MOMENT)
+    rows["tag"] = ord(tag)
+    rows["count"] = counts.fill_null(0).to_numpy().astype(np.uint64) + np.uint64(2**63)
+    return _as_binary(rows)
+
+
+def _as_binary(rows: Numbers) -> pa.Array:
+    buffers = [None, pa.py_buffer(rows.view(np.uint8))]
+    return pa.Array.from_buffers(pa.binary(rows.itemsize), len(rows), buffers).cast(pa.binary())

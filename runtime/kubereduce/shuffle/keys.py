@@ -1,0 +1,119 @@
+"""The byte encoding that defines a key's equality, order and partition.
+
+Two keys are equal in Python exactly when their encodings are equal, and their encodings sort as
+they do. This module says it for one key; `key_columns` and `sort` are held to it by tests.
+"""
+
+import math
+import reprlib
+import struct
+import sys
+from datetime import UTC, date, datetime, timedelta
+from decimal import MAX_PREC, Context, Decimal
+from fractions import Fraction
+from numbers import Integral, Real
+from typing import Any
+
+from kubereduce.errors import JobError
+
+# A tag opens each key, and gives the order between types.
+END, NONE, NEGATIVE, NUMBER, NAN, TEXT, BYTES, DATE, LOCAL_TIME, INSTANT, TUPLE = (
+    bytes([tag]) for tag in range(11)
+)
+ESCAPED_END = END + b"\xff"
+
+_INVERTED = bytes(range(255, -1, -1))
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+_LONG_REMAINDER = 0xFFFF
+
+
+def encode_key(key: Any) -> bytes:
+    if isinstance(key, str):
+        return TEXT + key.encode("utf-8", "surrogatepass").replace(END, ESCAPED_END) + END
+    if isinstance(key, tuple):
+        return TUPLE + b"".join(map(encode_key, key)) + END
+    if isinstance(key, int | float | Decimal | Real):
+        return _encode_number(key)
+    if key is None:
+        return NONE
+    if isinstance(key, bytes):
+        return BYTES + key.replace(END, ESCAPED_END) + END
+    if isinstance(key, datetime):
+        tag, epoch = (
+            (INSTANT, _EPOCH.replace(tzinfo=UTC)) if _is_aware(key) else (LOCAL_TIME, _EPOCH)
+        )
+        return tag + _signed((key - epoch) // _MICROSECOND)
+    if isinstance(key, date):
+        return DATE + _signed((key - _EPOCH.date()).days)
+    raise JobError(
+        f"a {type(key).__name__} cannot be a key, or part of one: {reprlib.repr(key)}. "
+        "Keys are None, numbers, str, bytes, dates, and tuples of these."
+    )
+
+
+def plainest_spelling(key: Any) -> Any:
+    """The same answer for all spellings of a key: 1 for 1.0 and True, UTC for any time zone."""
+    if isinstance(key, tuple):
+        return getattr(type(key), "_make", tuple)(map(plainest_spelling, key))
+    if isinstance(key, datetime):
+        return key.astimezone(UTC) if _is_aware(key) else key
+    if type(key) in (bool, float, Decimal, Fraction) and key == key and abs(key) != math.inf:
+        if key == int(key):
+            return int(key)
+        if abs(key) < 2**53 and key == float(key):
+            return float(key)
+        if isinstance(key, Decimal):
+            return key.normalize(Context(prec=MAX_PREC))
+    return key
+
+
+def _is_aware(moment: datetime) -> bool:
+    return moment.utcoffset() is not None
+
+
+def _signed(count: int) -> bytes:
+    return (count + 2**63).to_bytes(8)
+
+
+def _encode_number(number: Any) -> bytes:
+    if number != number:
+        return NAN
+    if isinstance(number, Integral):
+        number = int(number)
+    elif not isinstance(number, float):
+        number = float(number) if number in (math.inf, -math.inf) else _exactly(number)
+    if number < 0:
+        return NEGATIVE + _encode_magnitude(-number).translate(_INVERTED)
+    return NUMBER + _encode_magnitude(abs(number))
+
+
+def _exactly(number: Any) -> Fraction:
+    return Fraction(*number.as_integer_ratio())
+
+
+def _encode_magnitude(number: int | float | Fraction) -> bytes:
+    """The float at or below the number, then what remains: 11 bytes for any float or int64."""
+    below = number if isinstance(number, float) else float(min(number, sys.float_info.max))
+    if below == number:
+        return struct.pack(">dxxx", below)
+    if below > number:
+        below = math.nextafter(below, 0)
+    whole, fraction = divmod(Fraction(number) - Fraction(below), 1)
+    short = struct.pack(">dH", below, min(whole, _LONG_REMAINDER))
+    return short + (_natural(whole) if whole >= _LONG_REMAINDER else b"") + _below_one(fraction)
+
+
+def _natural(number: int) -> bytes:
+    length = (number.bit_length() + 7) // 8
+    return length.to_bytes(4) + number.to_bytes(length)
+
+
+def _below_one(fraction: Fraction) -> bytes:
+    """As a continued fraction, whose terms make the number smaller and larger by turns."""
+    terms = []
+    while fraction:
+        term, fraction = divmod(1 / fraction, 1)
+        terms.append(_natural(term))
+    terms.append(b"\xff")  # The end is a term of infinite size.
+    return b"".join(term if at % 2 else term.translate(_INVERTED) for at, term in enumerate(terms))

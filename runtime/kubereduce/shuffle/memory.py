@@ -1,0 +1,57 @@
+"""How much of a task's memory the shuffle may fill, and cutting its pairs to fit."""
+
+from collections.abc import Iterable, Iterator
+
+from kubereduce.columns import Pairs
+
+# A window is as much as becomes Python objects, or one frame on disk, at a time.
+WINDOW_ROWS = 2**14
+WINDOW_BYTES = 2**19
+
+_INTERPRETER_BYTES = 170 * 2**20
+_SHARE_OF_THE_REST = 0.6
+# Keeps a column under Arrow's 2 GiB, and sorts no worse than more would.
+_LARGEST_BUDGET = 2 * 2**30
+# To sort pairs takes a few copies of them, and for each a hash-table slot, a rank and a row number.
+_COPIES = 3
+_BYTES_A_ROW = 80
+
+
+def budget_for(memory_bytes: int) -> int:
+    """The rest is the interpreter's and the job's own."""
+    share = int((memory_bytes - _INTERPRETER_BYTES) * _SHARE_OF_THE_REST)
+    return min(max(share, 2**23), _LARGEST_BUDGET)
+
+
+def cost_of(pairs: Pairs) -> int:
+    return _COPIES * pairs.nbytes + _BYTES_A_ROW * len(pairs)
+
+
+class Loads:
+    """The batches, joined into loads that can each be sorted within the budget."""
+
+    def __init__(self, batches: Iterable[Pairs], budget: int) -> None:
+        self._batches = filter(len, batches)
+        self._budget = budget
+        self._next = next(self._batches, None)
+
+    @property
+    def has_more(self) -> bool:
+        return self._next is not None
+
+    def __iter__(self) -> Iterator[Pairs]:
+        return self
+
+    def __next__(self) -> Pairs:
+        taken, cost = [], 0
+        while self._next is not None and cost < self._budget:
+            taken.append(self._next)
+            cost += cost_of(self._next)
+            self._next = next(self._batches, None)
+        if not taken:
+            raise StopIteration
+        return Pairs.concat(taken)
+
+
+def rows_in_a_window(rows: int, nbytes: int) -> int:
+    return min(WINDOW_ROWS, max(1, WINDOW_BYTES * rows // max(1, nbytes)))

@@ -1,0 +1,160 @@
+"""Any S3-compatible service as a store."""
+
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import islice
+from typing import Any
+
+from botocore.exceptions import BotoCoreError
+from urllib3.exceptions import HTTPError
+
+from kubereduce import heartbeat
+from kubereduce.errors import ChangedObjectError, MissingObjectError, StorageError
+from kubereduce.storage.s3_client import Client, PastTheEndError, RefusedError, bucket_and_key
+from kubereduce.storage.s3_upload import Upload
+from kubereduce.storage.store import CHUNK_BYTES, Entry, Sink, Store
+
+_MOST_IN_ONE_COPY = 4 * 2**30
+_MOST_IN_ONE_DELETE = 1000
+_MOST_BREAKS_IN_A_CHUNK = 20
+
+
+class S3Store(Store):
+    def __init__(self) -> None:
+        self._client = Client()
+
+    def stat(self, path: str) -> Entry | None:
+        key = bucket_and_key(path)[1]
+        if key and not key.endswith("/"):
+            with suppress(MissingObjectError):
+                head = self._client.on_object("head_object", path)
+                return Entry(path, head["ContentLength"], head["ETag"])
+        return None
+
+    def walk(self, folder: str, prefix: str = "") -> Iterator[Entry]:
+        bucket = bucket_and_key(folder)[0]
+        for page in self._pages(folder, Prefix=_key_prefix(folder) + prefix):
+            for item in page.get("Contents", ()):
+                if not item["Key"].endswith("/"):  # Consoles mark folders with empty objects.
+                    yield Entry(f"s3://{bucket}/{item['Key']}", item["Size"], item["ETag"])
+
+    def children(self, folder: str) -> list[str]:
+        prefix = _key_prefix(folder)
+        keys = []
+        for page in self._pages(folder, Prefix=prefix, Delimiter="/"):
+            keys += [item["Key"] for item in page.get("Contents", ())]
+            keys += [item["Prefix"] for item in page.get("CommonPrefixes", ())]
+        return sorted({key.removeprefix(prefix).rstrip("/") for key in keys} - {""})
+
+    def _pages(self, folder: str, **query: str) -> Iterator[Any]:
+        while True:
+            page = self._client.on_bucket("list_objects_v2", folder, **query)
+            yield page
+            if not page["IsTruncated"]:
+                return
+            query["ContinuationToken"] = page["NextContinuationToken"]
+
+    def stream(
+        self, path: str, start: int = 0, end: int | None = None, version: str | None = None
+    ) -> Generator[bytes]:
+        chunk = b""
+        breaks = 0
+        # MinIO answers an empty range with the whole object, so never ask for one.
+        while (end is None or start < end) and (answer := self._get(path, start, end, version)):
+            version, end = answer["ETag"], start + answer["ContentLength"]
+            # botocore does not retry a body that breaks off, so we ask again for the rest.
+            with closing(answer["Body"]) as body, suppress(BotoCoreError, HTTPError):
+                while data := body.read(CHUNK_BYTES - len(chunk)):
+                    heartbeat.beat()
+                    chunk += data
+                    start += len(data)
+                    if len(chunk) == CHUNK_BYTES:
+                        yield chunk
+                        chunk, breaks = b"", 0
+            if (breaks := breaks + 1) > _MOST_BREAKS_IN_A_CHUNK:
+                raise StorageError(f"the store keeps breaking off {path} at byte {start}")
+        if chunk:
+            yield chunk
+
+    def _get(self, path: str, start: int, end: int | None, version: str | None) -> Any:
+        conditions = {"IfMatch": version} if version else {}
+        if start or end is not None:
+            conditions["Range"] = f"bytes={start}-{'' if end is None else end - 1}"
+        try:
+            return self._client.on_object("get_object", path, **conditions)
+        except PastTheEndError:
+            # Some stores look at the range first, which would hide that the object has shrunk.
+            if version and getattr(self.stat(path), "version", None) != version:
+                raise ChangedObjectError(path) from None
+            return None
+        except MissingObjectError:
+            if version:
+                raise ChangedObjectError(path) from None
+            raise
+
+    @contextmanager
+    def create(self, path: str) -> Iterator[Sink]:
+        with self._upload(path) as upload:
+            yield upload
+
+    @contextmanager
+    def _upload(self, path: str) -> Iterator[Upload]:
+        upload = Upload(self._client, path)
+        try:
+            yield upload
+            upload.finish()
+        except BaseException:
+            upload.abort()
+            raise
+
+    def promote(self, source: str, target: str, size: int) -> None:
+        if size > _MOST_IN_ONE_COPY:
+            with self._upload(target) as upload:
+                upload.copy_from(source, size)
+        else:
+            bucket, key = bucket_and_key(source)
+            self._client.on_object("copy_object", target, CopySource={"Bucket": bucket, "Key": key})
+
+    def delete(self, paths: Iterable[str]) -> None:
+        remaining = iter(paths)
+        while batch := list(islice(remaining, _MOST_IN_ONE_DELETE)):
+            request = {"Objects": [{"Key": bucket_and_key(p)[1]} for p in batch], "Quiet": True}
+            answer = self._client.on_bucket("delete_objects", batch[0], Delete=request)
+            # A batch reports its failures inside a 200.
+            for failure in answer.get("Errors", ()):
+                if failure["Code"] != "NoSuchKey":
+                    raise StorageError(f"cannot delete {failure['Key']}: {failure['Message']}")
+
+    def delete_folder(self, folder: str) -> None:
+        # Aborting uploads takes a right of its own, which a job can do without.
+        with suppress(RefusedError):
+            self._abort_uploads(folder)
+        self.delete(entry.path for entry in self.walk(folder))
+
+    def _abort_uploads(self, folder: str) -> None:
+        bucket = bucket_and_key(folder)[0]
+        markers: dict[str, str] = {}
+        while True:
+            # MinIO cannot list uploads by prefix, so we pick ours from the whole bucket's.
+            page = self._client.on_bucket("list_multipart_uploads", folder, **markers)
+            for upload in page.get("Uploads", ()):
+                if upload["Key"].startswith(_key_prefix(folder)):
+                    with suppress(MissingObjectError):
+                        self._client.on_object(
+                            "abort_multipart_upload",
+                            f"s3://{bucket}/{upload['Key']}",
+                            UploadId=upload["UploadId"],
+                        )
+            if not page.get("IsTruncated"):
+                return
+            markers = {
+                name: page.get(f"Next{name}", "") for name in ("KeyMarker", "UploadIdMarker")
+            }
+
+    def prune(self, folders: Iterable[str]) -> None:
+        """S3 has no empty folders."""
+
+
+def _key_prefix(folder: str) -> str:
+    key = bucket_and_key(folder)[1].rstrip("/")
+    return f"{key}/" if key else ""

@@ -1,0 +1,1 @@
+"""Hadoop Streaming: commands for mapper, combiner and reducer, on the usual shuffle."""

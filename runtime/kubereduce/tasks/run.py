@@ -1,0 +1,117 @@
+"""One attempt's view of its job."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sized
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from os import environ
+from socket import gethostname
+from typing import TypeVar
+
+from kubereduce.errors import JobError
+from kubereduce.formats.pieces import Split
+from kubereduce.history import AttemptRecord, History, Result
+from kubereduce.output.layout import TEMPORARY, Layout
+from kubereduce.protocol import Assignment, Attempt, Phase, Task
+from kubereduce.spec import Input, JobSpec
+from kubereduce.storage import join
+from kubereduce.storage.ahead import map_ahead
+from kubereduce.tasks.step_plan import StepPlan
+
+Batch = TypeVar("Batch", bound=Sized)
+
+
+class DamagedError(JobError):
+    def __init__(self, producer: Task, problem: str) -> None:
+        super().__init__(
+            f"what {producer} wrote cannot be read: {problem}. "
+            f"A retry of the job redoes {producer} and everything after it."
+        )
+        self.producer = producer
+
+
+class TaskRun:
+    def __init__(self, assignment: Assignment, replay_into: str | None = None) -> None:
+        self.assignment = assignment
+        self.spec = assignment.spec
+        self.attempt = assignment.attempt
+        self.task = assignment.attempt.task
+        self.layout = Layout(self.spec.output.path, assignment.job_uid)
+        self.history = History(self.layout)
+        # Where this attempt writes. A replay reads the job's data, and writes elsewhere.
+        self.own = Layout(replay_into, assignment.job_uid) if replay_into else self.layout
+        self.counters: Counter[str] = Counter()
+        # None until the attempt may write to the output folder.
+        self.record: AttemptRecord | None = None
+        self._started_at = time.time()
+
+    def begin_record(self) -> None:
+        """Written at once, since an attempt that is killed gets no chance to write anything."""
+        if self.own is not self.layout:
+            return
+        self.record = AttemptRecord(
+            attempt=self.attempt,
+            node=environ.get("KUBEREDUCE_NODE") or gethostname(),
+            started_at=self._started_at,
+            winners=self.assignment.winners if self.task.phase in (Phase.MAP, Phase.REDUCE) else {},
+            max_bad_records=self.spec.input.max_bad_records,
+        )
+        ThreadPoolExecutor(1).submit(self.history.save_attempt, self.record)
+
+    def check_still_wanted(self) -> None:
+        """An attempt that outlives its job must leave no scratch data behind."""
+        layout = self.own
+        if layout.store.stat(layout.closed):
+            layout.store.delete_folder(layout.folder_of(self.attempt))
+            layout.store.prune([layout.scratch, join(layout.output, TEMPORARY)])
+            raise JobError("the job has ended, or `kubereduce clean` removed its scratch data")
+
+    @property
+    def source(self) -> Input:
+        return source_of(self.spec)
+
+    def planner_of(self, step: int) -> Attempt:
+        return self.assignment.winners_of(step, Phase.PLAN)[0]
+
+    @cached_property
+    def plan(self) -> StepPlan:
+        return StepPlan.load(self.history, self.planner_of(self.task.step))
+
+    @cached_property
+    def split(self) -> Split:
+        """A first step's mapper's."""
+        return self.plan.split(self.history, self.planner_of(0), self.task.position)
+
+    @property
+    def is_last_step(self) -> bool:
+        return self.task.step == self.plan.steps - 1
+
+    def results_of(self, step: int, phase: Phase) -> dict[Attempt, Result]:
+        def result(winner: Attempt) -> Result:
+            try:
+                if found := self.history.result(winner):
+                    return found
+            except ValueError:
+                raise DamagedError(winner.task, "its record is damaged") from None
+            raise DamagedError(winner.task, "its record is missing")
+
+        winners = self.assignment.winners_of(step, phase)
+        return dict(zip(winners, map_ahead(result, winners), strict=True))
+
+    def counting(self, name: str, batches: Iterable[Batch]) -> Iterator[Batch]:
+        self.counters[name] += 0
+        for batch in batches:
+            self.counters[name] += len(batch)
+            yield batch
+
+
+def source_of(spec: JobSpec) -> Input:
+    """The input as readers take it. A command gets lines, whatever a file's suffix."""
+    if not spec.streaming:
+        return spec.input
+    if spec.input.format not in (None, "text", "keyvalue"):
+        raise JobError(
+            f"a streaming job reads lines, so input.format cannot be {spec.input.format}"
+        )
+    return spec.input.model_copy(update={"format": "text"})

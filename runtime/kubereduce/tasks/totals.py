@@ -1,0 +1,42 @@
+"""Adding up a finished step, for the next plan or for the commit."""
+
+from dataclasses import dataclass
+
+from kubereduce.counters import BUILT_IN, Counters, check_counter_limit, total
+from kubereduce.errors import JobError
+from kubereduce.history import Result
+from kubereduce.output.commit import Move
+from kubereduce.output.layout import BAD_RECORDS
+from kubereduce.protocol import Attempt, Phase
+from kubereduce.tasks.run import TaskRun
+from kubereduce.tasks.step_plan import StepPlan
+
+
+@dataclass(frozen=True)
+class Totals:
+    # Of this step and those before it.
+    counters: Counters
+    bad_record_files: list[Move]
+    # Of the tasks that ended this step: its reducers, or its mappers if it has none.
+    final: dict[Attempt, Result]
+
+
+def totals_after(run: TaskRun, step: int, plan: StepPlan) -> Totals:
+    maps = run.results_of(step, Phase.MAP)
+    reduces = run.results_of(step, Phase.REDUCE) if plan.reduces else {}
+    counters = total([plan.counters, *(result.counters for result in (maps | reduces).values())])
+    check_counter_limit(len(counters.keys() - BUILT_IN))
+    if (bad := counters.get("BAD_RECORDS", 0)) > (limit := run.spec.input.max_bad_records):
+        raise JobError(
+            f"the mappers found {bad} bad records in all, and input.maxBadRecords allows {limit}"
+        )
+    files = [
+        Move(
+            source=run.layout.bad_records_of(mapper),
+            name=f"{BAD_RECORDS}/step-{step + 1}-map-{mapper.task.position:05}.jsonl",
+            size=result.bad_records_bytes,
+        )
+        for mapper, result in maps.items()
+        if result.bad_records_bytes
+    ]
+    return Totals(counters, plan.bad_record_files + files, reduces or maps)

@@ -1,0 +1,1 @@
+"""A task's working folder: the code, side files and requirements that the plan pinned."""

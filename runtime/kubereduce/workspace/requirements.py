@@ -1,0 +1,115 @@
+"""`code.requirements`: resolved once, by the plan, and installed beside the runtime's packages."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tarfile
+import tempfile
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from kubereduce import heartbeat
+from kubereduce.errors import JobError, KubereduceError
+from kubereduce.storage import copy, join, store_for
+
+# A task has these loaded before the job is, so the job cannot have other versions of them.
+_RUNTIME = ("boto3", "numpy", "pyarrow", "pydantic")
+
+
+def resolve(requirements: list[str], cache: Path) -> list[str]:
+    """Exact versions of all that the job needs and the runtime lacks."""
+    runtime = _versions_with_dependencies(_RUNTIME)
+    constraints = sorted(f"{name}=={version}" for name, version in runtime.items())
+    resolved = cache / f"{_digest(requirements + constraints)}.txt"
+    if not resolved.exists():
+        with tempfile.NamedTemporaryFile("w", suffix=".txt") as file:
+            print(*constraints, sep="\n", file=file, flush=True)
+            options = ["--no-header", "--no-annotate", "--constraints", file.name]
+            pins = _uv(["compile", "-", *options], requirements)
+        store_for(str(resolved)).write(str(resolved), pins.encode())
+    pins_found = resolved.read_text().splitlines()
+    return [pin for pin in pins_found if canonicalize_name(Requirement(pin).name) not in runtime]
+
+
+def install(requirements: list[str], pins: list[str], cache: Path, shared: str | None) -> Path:
+    """The folder of packages: from the cache, else from the plan's archive, else from the index."""
+    target = cache / _digest(pins)
+    if target.exists():
+        return target
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache) as staging:
+        packages, archive = Path(staging, "packages"), _archive_of(target, shared or "")
+        if shared and store_for(shared).stat(archive):
+            copy(archive, f"{staging}/packages.tar")
+            shutil.unpack_archive(f"{staging}/packages.tar", packages, filter="tar")
+        else:
+            options = [line for line in requirements if line.startswith("-")]
+            arguments = [
+                "install",
+                "-r",
+                "-",
+                "--no-deps",
+                "--compile-bytecode",
+                "--link-mode=copy",
+            ]
+            _uv([*arguments, "--target", str(packages)], options + pins)
+        try:
+            packages.rename(target)
+        except OSError:
+            if not target.exists():  # Otherwise another job was quicker.
+                raise
+    return target
+
+
+def share(packages: Path, shared: str) -> None:
+    """Spare the other pods the package index."""
+    with (
+        store_for(shared).create(_archive_of(packages, shared)) as sink,
+        tarfile.open(fileobj=sink, mode="w|") as tar,  # type: ignore[call-overload]
+    ):
+        tar.add(packages, arcname=".")
+
+
+def _archive_of(packages: Path, shared: str) -> str:
+    return join(shared, f"requirements-{packages.name}.tar")
+
+
+def _digest(lines: list[str]) -> str:
+    """Of the platform too, since a cluster's nodes may differ."""
+    platform = [sys.implementation.cache_tag, sysconfig.get_platform()]
+    return hashlib.sha256("\n".join(platform + lines).encode()).hexdigest()[:20]
+
+
+def _versions_with_dependencies(names: tuple[str, ...]) -> dict[str, str]:
+    versions: dict[str, str] = {}
+    pending = list(names)
+    while pending:
+        if (name := canonicalize_name(pending.pop())) not in versions:
+            versions[name] = metadata.version(name)
+            needs = map(Requirement, metadata.requires(name) or ())
+            pending += [n.name for n in needs if not n.marker or n.marker.evaluate({"extra": ""})]
+    return versions
+
+
+def _uv(arguments: list[str], lines: list[str]) -> str:
+    from uv import find_uv_bin
+
+    environment = dict(os.environ)
+    if index := environment.get("PIP_INDEX_URL"):
+        environment.setdefault("UV_DEFAULT_INDEX", index)
+    command = [find_uv_bin(), "pip", *arguments, "--python", sys.executable, "--native-tls", "-q"]
+    done = subprocess.run(
+        command, input="\n".join(lines), env=environment, capture_output=True, text=True
+    )
+    heartbeat.beat()
+    if done.returncode:
+        # Trouble with the index may pass; a conflict will not.
+        kind = JobError if "No solution found" in done.stderr else KubereduceError
+        raise kind(f"cannot install code.requirements: {done.stderr.strip()}")
+    return done.stdout
