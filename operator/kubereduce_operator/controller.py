@@ -13,6 +13,9 @@ from kubereduce_operator.reconciler import Reconciler
 from kubereduce_operator.settings import Settings
 from kubereduce_operator.store import PodStore
 
+# Under load, news gathers while a job waits its turn, and one write then records all of it.
+DECIDING_AT_ONCE = 4
+
 
 class Controller:
     def __init__(self, api: Api, settings: Settings) -> None:
@@ -20,6 +23,7 @@ class Controller:
         self._api = api
         self._settings = settings
         self._pods = PodStore()
+        self._turns = asyncio.Semaphore(DECIDING_AT_ONCE)
         self._reconcilers: dict[str, Reconciler] = {}
         self._running: set[asyncio.Task[None]] = set()
 
@@ -35,7 +39,9 @@ class Controller:
             if gone:
                 reconciler.note_deleted()
         elif not (gone or job.deleting):
-            self._reconcilers[job.uid] = Reconciler(job, self._api, self._pods, self._settings)
+            self._reconcilers[job.uid] = Reconciler(
+                job, self._api, self._pods, self._settings, self._turns
+            )
             task = asyncio.create_task(self._reconcilers[job.uid].run())
             self._running.add(task)
             task.add_done_callback(self._running.discard)

@@ -3,17 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from pydantic import ValidationError
-
+from kubereduce.errors import UsageError
 from kubereduce.resource import API_VERSION, KIND
 from kubereduce.spec import JobSpec
 from kubereduce.spec.cluster import cluster_problems
+from kubereduce.spec.problems import parse_spec
 from kubereduce.status import Status
 from kubereduce_operator.api import Object, version_of
-
-
-class InvalidSpecError(Exception):
-    """The spec passed the CRD's schema, which cannot express every rule, and not the models."""
 
 
 @dataclass
@@ -34,16 +30,10 @@ class Job:
 
     @cached_property
     def spec(self) -> JobSpec:
-        try:
-            spec = JobSpec.model_validate(self.resource["spec"])
-        except ValidationError as error:
-            problems = [
-                f"spec.{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()
-            ]
-        else:
-            problems = cluster_problems(self.name, spec)
-        if problems:
-            raise InvalidSpecError("\n".join(problems[:5]))
+        """Raises UsageError if it breaks a rule that the CRD's schema cannot express."""
+        spec = parse_spec(self.resource["spec"], origin=self.name)
+        if problems := cluster_problems(self.name, spec):
+            raise UsageError("\n".join(problems))
         return spec
 
     @cached_property

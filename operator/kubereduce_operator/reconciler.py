@@ -5,6 +5,7 @@ import logging
 import time
 from contextlib import suppress
 
+from kubereduce.errors import UsageError
 from kubereduce.resource import PLURAL
 from kubereduce.scheduler import Decision, JobFailure, Seen, State, abandon, decide
 from kubereduce.status import Status
@@ -13,8 +14,8 @@ from kubereduce_operator.api import Api, ApiError, Object
 from kubereduce_operator.attempts import Attempts, is_pod_of
 from kubereduce_operator.cleanup import clean_up_after
 from kubereduce_operator.events import post_events
-from kubereduce_operator.job import InvalidSpecError, Job
-from kubereduce_operator.observe import TaskPod
+from kubereduce_operator.job import Job
+from kubereduce_operator.observe import MAX_MESSAGE_LENGTH, TaskPod
 from kubereduce_operator.settings import Settings
 from kubereduce_operator.store import PodStore
 
@@ -30,8 +31,11 @@ DURATION_REFRESH_SECONDS = 20
 
 
 class Reconciler:
-    def __init__(self, job: Job, api: Api, store: PodStore, settings: Settings) -> None:
+    def __init__(
+        self, job: Job, api: Api, store: PodStore, settings: Settings, turns: asyncio.Semaphore
+    ) -> None:
         self.job = job
+        self._turns = turns
         self._api = api
         self._settings = settings
         self._attempts = Attempts(api, store, settings)
@@ -57,7 +61,6 @@ class Reconciler:
     async def run(self) -> None:
         errors = 0
         while not (self._deleted or self.job.deleting):
-            self._woken.clear()
             try:
                 with metrics.RECONCILE_SECONDS.time():
                     wake_at = await self._reconcile()
@@ -78,28 +81,23 @@ class Reconciler:
 
     async def _reconcile(self) -> float | None:
         """Returns when to do so again if nothing happens."""
-        job, now = self.job, time.time()
-        seen = await self._attempts.see(job, now)
-        decision = self._decide(job, seen, now)
-        status = self._status_after(job, decision, seen, now)
-        unwanted = self._unwanted(job, decision, seen)
-
-        # Even an unchanged status is written before a pod is deleted. The write fails if our copy
-        # of the job is stale, when the pod could be one that another operator has just started.
-        if unwanted or self._is_news(job.status, status, now):
-            written = await self._write(job, status)
-            if written is None:
-                return now
-            metrics.count_attempts(decision.ended)
-            # In this order, so that there are never more pods than `parallelism`.
-            try:
-                await self._attempts.remove(written, unwanted)
-            finally:
-                if await self._attempts.start(written, decision.start):
-                    self.wake()
-            await post_events(self._api, written, before=job.status)
+        async with self._turns:
+            self._woken.clear()
+            before, now = self.job, time.time()
+            seen = await self._attempts.see(before, now)
+            decision = self._decide(before, seen, now)
+            status = self._status_after(before, decision, seen, now)
+            unwanted = self._unwanted(before, decision, seen)
+            # Even an unchanged status is written before a pod is deleted. The write fails if our
+            # copy of the job is stale, when the pod could be another operator's newest.
+            must_write = unwanted or self._is_news(before.status, status, now)
+            job = await self._write(before, status) if must_write else before
+        if job is None:
+            return now
+        if must_write:
+            await self._act(job, decision, unwanted)
+            await post_events(self._api, job, before.status)
             await asyncio.sleep(PAUSE_SECONDS_PER_OPEN_TASK * len(decision.progress.open))
-            job = written
 
         if job.expires_at is not None and job.expires_at <= now:
             await self._expire(job)
@@ -107,11 +105,20 @@ class Reconciler:
         alarms = (decision.wake_at, self._attempts.poll_at(job), job.expires_at)
         return min((alarm for alarm in alarms if alarm is not None), default=None)
 
+    async def _act(self, job: Job, decision: Decision, unwanted: list[Seen]) -> None:
+        metrics.count_attempts(decision.ended)
+        # In this order, so that there are never more pods than `parallelism`.
+        try:
+            await self._attempts.remove(job, unwanted)
+        finally:
+            if await self._attempts.start(job, decision.start):
+                self.wake()
+
     def _decide(self, job: Job, seen: list[Seen], now: float) -> Decision:
         try:
             return decide(job.spec, job.status.progress, seen, now, self._settings.policy)
-        except InvalidSpecError as error:
-            failure = JobFailure(reason="InvalidSpec", message=str(error))
+        except UsageError as error:
+            failure = JobFailure(reason="InvalidSpec", message=str(error)[:MAX_MESSAGE_LENGTH])
             return abandon(job.status.progress, seen, failure)
 
     def _status_after(self, job: Job, decision: Decision, seen: list[Seen], now: float) -> Status:

@@ -8,6 +8,20 @@ from kubereduce.resource import GROUP, PLURAL, UID_LABEL, VERSION
 from kubereduce_operator.controller import Controller
 
 
+class _NoDiffs(kopf.DiffBaseStorage):
+    """kopf copies each event's object for a diff that event handlers never get. Under load that
+    took a quarter of the operator's time."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        pass
+
+
 async def watch(controller: Controller, namespaces: list[str]) -> None:
     """Runs until SIGTERM or SIGINT."""
     registry = kopf.OperatorRegistry()
@@ -26,6 +40,7 @@ async def watch(controller: Controller, namespaces: list[str]) -> None:
 
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
+    settings.persistence.diffbase_storage = _NoDiffs()
     # Scanning would need rights on CRDs and namespaces.
     settings.scanning.disabled = True
     settings.watching.label_selectors["", "v1", "pods"] = UID_LABEL
@@ -33,6 +48,8 @@ async def watch(controller: Controller, namespaces: list[str]) -> None:
     settings.watching.server_timeout = 60
     settings.watching.client_timeout = 70
     settings.watching.connect_timeout = 10
+    # The default pauses grow to over half a minute, which every job would wait out.
+    settings.networking.error_backoffs = [2] * 300
     # An idle worker holds its pod's last event, and pods come and go by the hundred.
     settings.queueing.idle_timeout = 1
     await kopf.operator(
