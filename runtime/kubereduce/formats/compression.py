@@ -1,10 +1,11 @@
 """The codecs, known by their suffixes."""
 
+import bz2
 import gzip
 import io
 import lzma
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,7 +25,7 @@ SUFFIXES: dict[Compression, str] = {
 }
 _CODECS = {suffix[1:]: codec for codec, suffix in SUFFIXES.items() if suffix}
 _CODECS |= {"gzip": "gzip", "zstd": "zstd"}
-_ARROW_NAMES = {"bzip2": "bz2", "zstd": "zstd"}
+_DECOMPRESSORS = {"bzip2": bz2.BZ2Decompressor, "xz": lzma.LZMADecompressor}
 
 
 def codec_of(path: str) -> Compression:
@@ -42,16 +43,12 @@ def decompress(chunks: Iterator[bytes], path: str) -> Iterator[bytes]:
         yield from chunks
         return
     try:
-        if codec == "xz":
-            yield from _decompress_xz(chunks)
+        if codec in _DECOMPRESSORS:
+            yield from _decompress_streams(chunks, _DECOMPRESSORS[codec])
         else:
             raw = _ChunkReader(chunks)
-            # Arrow's bzip2, as Python's takes a damaged later stream for padding.
-            file = (
-                gzip.GzipFile(fileobj=raw)
-                if codec == "gzip"
-                else pa.CompressedInputStream(raw, _ARROW_NAMES[codec])
-            )
+            is_gzip = codec == "gzip"
+            file = gzip.GzipFile(fileobj=raw) if is_gzip else pa.CompressedInputStream(raw, "zstd")
             yield from iter(lambda: file.read(CHUNK_BYTES), b"")
     except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
         raise JobError(
@@ -60,12 +57,14 @@ def decompress(chunks: Iterator[bytes], path: str) -> Iterator[bytes]:
         ) from None
 
 
-def _decompress_xz(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    # LZMAFile would take a damaged later stream for padding, and drop it in silence.
+def _decompress_streams(
+    chunks: Iterable[bytes], decompressor: Callable[[], Any]
+) -> Iterator[bytes]:
+    # BZ2File and LZMAFile take a damaged later stream for padding, and drop it in silence.
     stream = None
     for data in chunks:
         while stream or (data := data.lstrip(b"\0")):
-            stream = stream or lzma.LZMADecompressor()
+            stream = stream or decompressor()
             yield stream.decompress(data, CHUNK_BYTES)
             data = stream.unused_data
             if stream.eof:
@@ -77,16 +76,15 @@ def _decompress_xz(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 @contextmanager
-def create_compressed(path: str, codec: Compression) -> Iterator[Sink]:
-    """A new file whose bytes depend on its content alone."""
-    with store_for(path).create(path) as sink:
-        if codec == "none":
-            yield sink
-        else:
-            with _compressor(SinkFile(sink), codec) as file:
-                even = _EvenWrites(file)
-                yield even
-                file.write(even.held)
+def compressed(sink: Sink, codec: Compression) -> Iterator[Sink]:
+    """What reaches `sink` depends on the content alone."""
+    if codec == "none":
+        yield sink
+        return
+    with _compressor(SinkFile(sink), codec) as file:
+        even = _EvenWrites(file)
+        yield even
+        file.write(even.held)
 
 
 def _compressor(file: Any, codec: Compression) -> Any:
@@ -94,7 +92,7 @@ def _compressor(file: Any, codec: Compression) -> Any:
         return gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0)
     if codec == "xz":
         return lzma.LZMAFile(file, "wb", preset=1)
-    return pa.CompressedOutputStream(file, _ARROW_NAMES[codec])
+    return bz2.BZ2File(file, "wb") if codec == "bzip2" else pa.CompressedOutputStream(file, "zstd")
 
 
 class _EvenWrites:
@@ -113,16 +111,18 @@ class _EvenWrites:
 
 
 class SinkFile(io.RawIOBase):
-    """A sink as a file, for libraries that want one. Closing it leaves the sink open."""
+    """A sink as a file that counts its bytes. Closing it leaves the sink open."""
 
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
+        self.size = 0
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any, /) -> int:
         self._sink.write(data)
+        self.size += len(data)
         return len(data)
 
 

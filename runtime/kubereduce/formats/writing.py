@@ -1,37 +1,45 @@
 """A task's pairs as files."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from contextlib import AbstractContextManager
 
-from kubereduce.columns import Pairs
-from kubereduce.formats.compression import SUFFIXES, create_compressed
-from kubereduce.formats.writers.text import lines_of_pairs, terminated
+from kubereduce.errors import JobError
+from kubereduce.formats.writers.files import open_files
+from kubereduce.formats.writers.parts import PartWriter
+from kubereduce.formats.writers.writer import Writer, WrittenFile
 from kubereduce.spec.data import Output
-from kubereduce.storage import Sink, join, store_for
+
+__all__ = ["Writer", "WrittenFile", "check_output", "open_writer"]
 
 
-class WrittenFile(NamedTuple):
-    name: str
-    size: int
-    schema: str | None = None
+def open_writer(output: Output, folder: str, part: str) -> AbstractContextManager[Writer]:
+    """The bytes depend on the pairs alone: not on their batches, their columns or the time."""
+    if output.format == "files":
+        return open_files(folder)
+    return PartWriter(output, folder, part).open()
 
 
-class Writer:
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
-        self.files: list[WrittenFile] = []
-
-    def write(self, pairs: Pairs) -> None:
-        self._sink.write(terminated(lines_of_pairs(pairs)))
+def check_output(output: Output) -> None:
+    if problem := _problem(output):
+        raise JobError(problem)
 
 
-@contextmanager
-def open_writer(output: Output, folder: str, part: str) -> Iterator[Writer]:
-    name = part + SUFFIXES[output.compression]
-    with create_compressed(join(folder, name), output.compression) as sink:
-        writer = Writer(sink)
-        yield writer
-    entry = store_for(folder).stat(join(folder, name))
-    assert entry
-    writer.files.append(WrittenFile(name, entry.size))
+def _problem(output: Output) -> str | None:
+    names, partitions = [column.name for column in output.columns], output.partition_by
+    if output.format == "files" and (names or partitions or output.compression != "none"):
+        return (
+            "output.format files writes each value as it is. "
+            "Remove output.columns, output.partitionBy and output.compression."
+        )
+    if output.format == "parquet" and output.compression in ("bzip2", "xz"):
+        return f"Parquet has no {output.compression}. Set output.compression to zstd or gzip."
+    for setting, listed in (("columns", names), ("partitionBy", partitions)):
+        if len(set(listed)) < len(listed):
+            return f"output.{setting} names a column twice: {listed}."
+    for name in partitions:
+        if name[:1] in ("", "_", "."):
+            return f"output.partitionBy cannot use {name!r}: readers skip folders named like that."
+        if names and name not in names:
+            return f"output.partitionBy names {name!r}, which is not in output.columns."
+    if names and len(partitions) == len(names):
+        return "output.partitionBy takes all of output.columns, which leaves none for the files."
+    return None

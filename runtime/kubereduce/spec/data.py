@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from kubereduce.spec.base import ByteSize, Model, parse_bytes
 
@@ -26,6 +26,13 @@ class Csv(Model):
     )
     header: bool = Field(default=True, description="Whether each file's first row names columns.")
     skip_rows: int = Field(default=0, ge=0, description="Lines to skip at the top of each file.")
+
+    @field_validator("delimiter")
+    @classmethod
+    def _can_divide_fields(cls, delimiter: str | None) -> str | None:
+        if delimiter and (not delimiter.isascii() or delimiter in '"\r\n\0'):
+            raise ValueError("must be an ASCII character other than a quote or a line end")
+        return delimiter
 
 
 class Input(Model):
@@ -57,6 +64,20 @@ class Input(Model):
     def _has_one_source(self) -> Self:
         if bool(self.paths) == (self.inline is not None):
             raise ValueError("set exactly one of paths and inline")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_read(self) -> Self:
+        try:
+            f"\n{self.record_delimiter or ''}".encode(self.encoding)
+        except LookupError:
+            raise ValueError(
+                f"encoding {self.encoding!r} is unknown; try utf-8 or cp1252"
+            ) from None
+        except UnicodeError:
+            raise ValueError(f"recordDelimiter cannot be written in {self.encoding}") from None
+        if len({column.name for column in self.columns}) < len(self.columns):
+            raise ValueError("columns names a column twice")
         return self
 
 

@@ -89,6 +89,15 @@ class FramedReader(Reader):
                 return start + int(later[0])
         return None
 
+    def frame_within(self, start: int, end: int) -> tuple[Frame | None, int]:
+        """For a sample: what seem to be whole records between two bytes, and their length."""
+        window = self.window(start, end)
+        ends = self.framing.ends_in_window(window, is_widest=True)
+        if len(ends) < 2:
+            return None, 0
+        records = self.framing.records(bytearray(window), ends)
+        return Frame(ends[:-1] + start, records), int(ends[-1] - ends[0])
+
     def window(self, start: int, end: int) -> bytes:
         return b"".join(fetch(self.piece.between(start, end), self.source))
 

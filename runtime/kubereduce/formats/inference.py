@@ -1,0 +1,117 @@
+"""The Arrow type that other programs would expect some Python values to have."""
+
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from functools import reduce
+from itertools import accumulate, chain
+from types import NoneType
+from typing import Any
+
+import pyarrow as pa
+
+from kubereduce.columns import to_python
+from kubereduce.formats.conversion import ARROW_TYPES
+from kubereduce.formats.values import PLAIN_TYPES, as_name, plain
+
+MAX_COLUMNS = 10_000
+
+_WHOLE_DECIMAL = pa.decimal128(38, 0)
+_SCALARS = {
+    NoneType: pa.null(),
+    str: pa.string(),
+    bytes: pa.binary(),
+    bool: pa.bool_(),
+    float: pa.float64(),
+    date: pa.date32(),
+    time: pa.time64("us"),
+    timedelta: pa.duration("us"),
+}
+
+
+class NoCommonTypeError(Exception):
+    """Its message completes "the column holds"."""
+
+
+def natural_column(column: pa.Array) -> pa.Array:
+    if column.type == pa.null() or column.type in ARROW_TYPES.values():
+        return column
+    return natural_array(to_python(column))
+
+
+def natural_array(items: list[Any]) -> pa.Array:
+    """Unlike Arrow's own inference, this never makes True a number or bytes of a string."""
+    kinds = set(map(type, items))
+    if not kinds <= PLAIN_TYPES:
+        items = [*map(plain, items)]
+        kinds = set(map(type, items))
+    kinds.discard(NoneType)
+    if kinds and kinds <= {list, tuple}:
+        bounds = pa.array([0, *accumulate(len(item or ()) for item in items)], pa.int32())
+        inner = natural_array([*chain.from_iterable(filter(None, items))])
+        return pa.ListArray.from_arrays(bounds, inner, mask=_nulls(items))
+    if kinds == {dict}:
+        return _structs(items)
+    if len(kinds) > 1 and not kinds <= {int, float, Decimal}:
+        raise NoCommonTypeError(" beside ".join(sorted(kind.__name__ for kind in kinds)))
+    target = reduce(widen, (_scalar_type(kind, items) for kind in kinds), pa.null())
+    try:
+        return pa.array(items, target)
+    except (pa.ArrowException, OverflowError, UnicodeError, TypeError) as error:
+        raise NoCommonTypeError(f"a value that {target} cannot ({error})") from None
+
+
+def _nulls(items: list[Any]) -> pa.Array | None:
+    return pa.array([item is None for item in items]) if None in items else None
+
+
+def _structs(items: list[dict[Any, Any] | None]) -> pa.Array:
+    rows = [item or {} for item in items]
+    names = dict.fromkeys(chain.from_iterable(rows))
+    if set(map(type, names)) - {str}:
+        rows = [{as_name(key): value for key, value in row.items()} for row in rows]
+        names = dict.fromkeys(chain.from_iterable(rows))
+    check_width(len(names))
+    if not names:
+        return pa.array(items, pa.struct([]))
+    fields = [natural_array([row.get(name) for row in rows]) for name in names]
+    return pa.StructArray.from_arrays(fields, list(names), mask=_nulls(items))
+
+
+def check_width(names: int) -> None:
+    if names > MAX_COLUMNS:
+        raise NoCommonTypeError(f"dicts with more than {MAX_COLUMNS:,} different keys")
+
+
+def _scalar_type(kind: type, items: list[Any]) -> pa.DataType:
+    if kind in _SCALARS:
+        return _SCALARS[kind]
+    items = [item for item in items if type(item) is kind]
+    if kind is int:
+        return pa.int64() if min(items) >= -(2**63) and max(items) < 2**63 else _WHOLE_DECIMAL
+    if kind is datetime:
+        zones = {item.tzinfo and UTC for item in items}
+        return reduce(widen, (pa.timestamp("us", zone) for zone in zones))
+    digits = (-item.as_tuple().exponent for item in items if item.is_finite())
+    return pa.decimal128(38, max(0, max(digits, default=0)))
+
+
+def widen(one: pa.DataType, other: pa.DataType, ints_as_floats: bool = True) -> pa.DataType:
+    """The type that holds the values of both."""
+    if pa.null() in (one, other) or one == other:
+        return other if one == pa.null() else one
+    if pa.types.is_list(one) and pa.types.is_list(other):
+        return pa.list_(widen(one.value_type, other.value_type, ints_as_floats))
+    if pa.types.is_struct(one) and pa.types.is_struct(other):
+        fields = {field.name: field.type for field in one}
+        for field in other:
+            fields[field.name] = widen(
+                fields.get(field.name, pa.null()), field.type, ints_as_floats
+            )
+        check_width(len(fields))
+        return pa.struct(fields)
+    if ints_as_floats and {one, other} == {pa.int64(), pa.float64()}:
+        return pa.float64()
+    exact = [_WHOLE_DECIMAL if kind == pa.int64() else kind for kind in (one, other)]
+    if all(map(pa.types.is_decimal, exact)):
+        return max(exact, key=lambda kind: kind.scale)
+    raise NoCommonTypeError(" beside ".join(sorted(map(str, (one, other)))))

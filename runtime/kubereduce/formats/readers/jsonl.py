@@ -1,0 +1,113 @@
+"""JSON Lines: each line as Python's `json` would read it."""
+
+import json
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import pyarrow as pa
+from pydantic_core import from_json
+
+from kubereduce.columns import Pairs, dicts_of, to_column
+from kubereduce.errors import JobError
+from kubereduce.formats.blocks import Block
+from kubereduce.formats.framing import Frame
+from kubereduce.formats.inference import NoCommonTypeError, natural_array, natural_column
+from kubereduce.formats.readers.framed import FramedReader
+from kubereduce.formats.readers.selection import folder_values, select
+
+
+@dataclass(frozen=True)
+class JsonBlock(Block):
+    rows: list[Any]
+
+    def records(self) -> tuple[list[Any], list[Any]]:
+        return self.positions.tolist(), self.rows
+
+    def pairs(self) -> Pairs:
+        return Pairs(pa.array(self.positions), to_column(self.rows))
+
+    def batch(self) -> pa.RecordBatch:
+        try:
+            rows = natural_array(self.rows)
+        except NoCommonTypeError as error:
+            raise _no_batch(self, error) from None
+        if pa.types.is_struct(rows.type):
+            return pa.record_batch(rows.flatten(), rows.type.names)
+        return pa.record_batch({"value": rows})
+
+
+@dataclass(frozen=True)
+class SelectedBlock(Block):
+    # As `columns.to_column` makes them, so a field with no type keeps whatever each line had.
+    columns: pa.RecordBatch
+
+    def pairs(self) -> Pairs:
+        rows = dicts_of(self.columns.columns, self.columns.column_names)
+        return Pairs(pa.array(self.positions), rows)
+
+    def batch(self) -> pa.RecordBatch:
+        try:
+            return pa.record_batch([*map(natural_column, self.columns)], self.columns.column_names)
+        except NoCommonTypeError as error:
+            raise _no_batch(self, error) from None
+
+
+def _no_batch(block: Block, error: NoCommonTypeError) -> JobError:
+    return JobError(
+        f"{block.path} cannot go to batch_mapper from byte {block.position(0)} on: a field holds "
+        f"{error}. Select and type the fields with input.columns, or use mapper."
+    )
+
+
+class JsonReader(FramedReader):
+    def parse(self, frame: Frame) -> Block:
+        frame = self.decoded(frame)
+        lines = frame.records.to_pylist()
+        try:
+            rows = [*map(from_json, lines)]
+        except ValueError:
+            frame, rows = self._parse_one_by_one(frame, lines)
+        if folders := folder_values(self.piece.path, self.source):
+            for row in rows:
+                for name, value in folders.items() if type(row) is dict else ():
+                    row.setdefault(name, value)
+        if self.source.columns:
+            return self._select(frame, rows)
+        return JsonBlock(self.piece.path, frame.offsets, rows)
+
+    def _parse_one_by_one(self, frame: Frame, lines: list[str]) -> tuple[Frame, list[Any]]:
+        rows, problems, blanks = [], {}, []
+        for at, line in enumerate(lines):
+            try:
+                rows.append(_parse(line))
+            except (ValueError, RecursionError) as error:
+                rows.append(None)
+                if line.strip():
+                    problems[at] = (
+                        f"it is not JSON ({error}). input.format jsonl needs one value a line."
+                    )
+                else:
+                    blanks.append(at)
+        keep = self.reject(frame, problems)
+        keep[blanks] = False
+        return frame.filter(keep), [*compress(rows, keep.tolist())]
+
+    def _select(self, frame: Frame, rows: list[Any]) -> Block:
+        problems = {}
+        if set(map(type, rows)) != {dict}:
+            problem = "it is not a JSON object, which input.columns needs."
+            problems = {at: problem for at, row in enumerate(rows) if type(row) is not dict}
+            rows = [{} if at in problems else row for at, row in enumerate(rows)]
+        names = [column.name for column in self.source.columns]
+        fields = {name: to_column([row.get(name) for row in rows]) for name in names}
+        columns, misfits = select(fields, len(rows), self.piece.path, self.source)
+        keep = self.reject(frame, problems | misfits)
+        return SelectedBlock(self.piece.path, frame.offsets[keep], columns.filter(keep))
+
+
+def _parse(line: str) -> Any:
+    try:
+        return from_json(line)
+    except ValueError:  # The quick parser refuses deep nesting and half a surrogate pair.
+        return json.loads(line)

@@ -1,0 +1,164 @@
+"""Parquet: rows keyed by their number in the file, split by row group."""
+
+import io
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kubereduce.columns import Pairs, dicts_of, from_arrow
+from kubereduce.errors import JobError
+from kubereduce.formats.arrays import Indexes
+from kubereduce.formats.blocks import BadRecord, Block, RowBlock, Unit
+from kubereduce.formats.compression import codec_of
+from kubereduce.formats.pieces import Piece
+from kubereduce.formats.readers.reader import Reader, Thinning
+from kubereduce.formats.readers.selection import check_present, select
+from kubereduce.storage import store_for
+from kubereduce.storage.store import CHUNK_BYTES
+
+_FETCHED_WHOLE_BYTES = 4 * CHUNK_BYTES
+# Shared among the columns, each of which is read through a buffer of its own.
+_BUFFER_BYTES = 32 * CHUNK_BYTES
+_MAX_BLOCK_ROWS = 2**16
+
+
+@dataclass(frozen=True)
+class ParquetBlock(RowBlock):
+    unit: ClassVar[Unit] = "row"
+
+    def pairs(self) -> Pairs:
+        names = self.columns.column_names
+        try:
+            fields = [from_arrow(_in_microseconds(column)) for column in self.columns]
+        except pa.ArrowInvalid as error:
+            raise JobError(
+                f"{self.path} has times finer than Python's microseconds ({error}). Give them the "
+                "type timestamp in input.columns to cut them short, or use batch_mapper."
+            ) from None
+        return Pairs(pa.array(self.positions), dicts_of(fields, names))
+
+
+class ParquetReader(Reader):
+    def cut(self, cuts: range) -> list[Piece]:
+        with self._explained():
+            footer = pq.read_metadata(_RangedFile(self.piece))
+        groups = map(footer.row_group, range(footer.num_row_groups))
+        starts = [0, *accumulate(map(_stored_bytes, groups))]
+        middles = [(start + end) // 2 for start, end in pairwise(starts)]
+        # As in Hadoop, a row group goes to the split that holds its middle.
+        owners = [bisect_left(cuts, middle) for middle in middles]
+        firsts = [at for at, owner in enumerate(owners) if not at or owner != owners[at - 1]]
+        return [
+            self.piece._replace(start=starts[first], end=starts[stop], row_groups=(first, stop))
+            for first, stop in pairwise([*firsts, len(owners)])
+        ]
+
+    def fetch(self) -> Iterator[bytes]:
+        path, version, size = self.piece[:3]
+        if size <= _FETCHED_WHOLE_BYTES and not self.piece.row_groups:
+            yield from store_for(path).stream(path, 0, size, version)
+
+    def blocks(self, stored: Iterator[bytes], thin: Thinning | None = None) -> Iterator[Block]:
+        for first, batch in self._batches(b"".join(stored)):
+            numbers = np.arange(first, first + len(batch))
+            if thin:
+                keep = thin(len(batch))
+                numbers, batch = numbers[keep], batch.filter(keep)
+            yield self._select(numbers, batch)
+
+    def _batches(self, whole: bytes) -> Iterator[tuple[int, pa.RecordBatch]]:
+        with self._explained():
+            source = pa.BufferReader(whole) if whole else _RangedFile(self.piece)
+            footer = pq.read_metadata(source)
+            if not footer.num_rows:
+                return
+            names = footer.schema.to_arrow_schema().names
+            check_present(names, self.piece.path, self.source)
+            wanted = [column.name for column in self.source.columns if column.name in names]
+            file = pq.ParquetFile(
+                source,
+                metadata=footer,
+                pre_buffer=False,
+                buffer_size=max(2**16, _BUFFER_BYTES // max(8, len(wanted) or footer.num_columns)),
+                page_checksum_verification=True,
+            )
+            groups = range(*self.piece.row_groups or (footer.num_row_groups,))
+            number = sum(footer.row_group(at).num_rows for at in range(groups.start))
+            # The footer does not tell how large a dictionary's values are once they are repeated.
+            for batch in file.iter_batches(16, groups, wanted or None, use_threads=False):
+                yield number, batch
+                number += len(batch)
+                fitting = len(batch) * CHUNK_BYTES // max(1, batch.nbytes)
+                file.reader.set_batch_size(max(1, min(fitting, 16 * len(batch), _MAX_BLOCK_ROWS)))
+
+    def _select(self, numbers: Indexes, batch: pa.RecordBatch) -> Block:
+        found = dict(zip(batch.column_names, batch.columns, strict=True))
+        for column in self.source.columns:
+            if column.type and column.name in found:
+                array = _in_microseconds(found[column.name], safe=False)
+                if column.type == "timestamp" and pa.types.is_timestamp(array.type):
+                    array = array.cast(pa.timestamp("us"))
+                found[column.name] = from_arrow(array)
+        columns, problems = select(found, len(batch), self.piece.path, self.source)
+        for row, problem in sorted(problems.items()):
+            text = str({name: str(array[row]) for name, array in _readable(batch).items()})
+            self.set_aside(BadRecord(self.piece.path, int(numbers[row]), "row", problem, text))
+        if problems:
+            kept = np.delete(np.arange(len(batch)), list(problems))
+            numbers, columns = numbers[kept], columns.take(kept)
+        return ParquetBlock(self.piece.path, numbers, columns)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        path = self.piece.path
+        try:
+            yield
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
+            advice = "Replace it, or leave it out with input.exclude."
+            if codec_of(path) != "none":
+                advice = "Parquet compresses its own pages, so unpack the file first."
+            raise JobError(f"{path} cannot be read as Parquet ({error}). {advice}") from None
+
+
+def _readable(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+    return {name: _in_microseconds(batch[name], safe=False) for name in batch.column_names}
+
+
+def _stored_bytes(group: pq.RowGroupMetaData) -> int:
+    return sum(group.column(at).total_compressed_size for at in range(group.num_columns))
+
+
+def _in_microseconds(column: pa.Array, safe: bool = True) -> pa.Array:
+    if pa.types.is_timestamp(column.type):
+        return column.cast(pa.timestamp("us", column.type.tz), safe=safe)
+    return column
+
+
+class _RangedFile(io.RawIOBase):
+    """A stored object as a file that can seek, each read being one request."""
+
+    def __init__(self, piece: Piece) -> None:
+        self._piece = piece
+        self._at = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        self._at = offset + (0, self._at, self._piece.size)[whence]
+        return self._at
+
+    def read(self, size: int = -1, /) -> bytes:
+        path, version, end = self._piece[:3]
+        start, self._at = self._at, end if size < 0 else min(end, self._at + size)
+        return store_for(path).read(path, start, self._at, version) if start < self._at else b""

@@ -1,0 +1,97 @@
+"""Parquet, in row groups whose bounds depend on the rows alone."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from kubereduce.errors import JobError
+from kubereduce.formats.arrays import Indexes
+from kubereduce.formats.compression import SinkFile
+from kubereduce.formats.conversion import ARROW_TYPES
+from kubereduce.formats.inference import NoCommonTypeError, natural_column
+from kubereduce.formats.writers.format import Format, Write
+from kubereduce.formats.writers.layout import mixed_column
+
+ROW_GROUP_BYTES = 32 * 2**20
+_VALUE_BYTES = 8
+
+
+class ParquetFormat(Format):
+    suffix = ".parquet"
+
+    def file_name(self, part: str) -> str:
+        return part + self.suffix
+
+    def declared_type(self) -> pa.StructType:
+        return pa.struct(
+            (column.name, ARROW_TYPES[column.type] if column.type else pa.null())
+            for column in self.output.columns
+            if column.name not in self.output.partition_by
+        )
+
+    def is_declared(self) -> bool:
+        return bool(self.output.columns) and all(column.type for column in self.output.columns)
+
+    def encode(self, fields: dict[str, pa.Array], rows: int) -> dict[str, pa.Array]:
+        encoded = {}
+        for name, column in fields.items():
+            try:
+                encoded[name] = natural_column(column)
+            except NoCommonTypeError as error:
+                raise mixed_column(name, error) from None
+        return encoded
+
+    @contextmanager
+    def writing(self, file: SinkFile, kind: pa.StructType) -> Iterator[Write]:
+        schema = pa.schema(kind)
+        try:
+            writer = pq.ParquetWriter(
+                file, schema, compression=self.output.compression, write_page_checksum=True
+            )
+        except pa.ArrowNotImplementedError as error:
+            raise JobError(f"{error} Give that column the type string in output.columns.") from None
+        with writer:
+            groups = _RowGroups(writer)
+            yield groups.write
+            groups.flush()
+
+
+class _RowGroups:
+    def __init__(self, writer: pq.ParquetWriter) -> None:
+        self._writer = writer
+        self._held: list[pa.Array] = []
+        self._bytes = 0
+
+    def write(self, rows: pa.Array) -> None:
+        while len(rows):
+            totals = self._bytes + np.cumsum(_sizes(rows))
+            count = min(len(rows), int(np.searchsorted(totals, ROW_GROUP_BYTES)) + 1)
+            self._held.append(rows[:count])
+            self._bytes, rows = int(totals[count - 1]), rows[count:]
+            if self._bytes >= ROW_GROUP_BYTES:
+                self.flush()
+
+    def flush(self) -> None:
+        if self._held:
+            # In one piece, since pages would otherwise end where the batches did.
+            rows = pa.concat_arrays(self._held)
+            self._held, self._bytes = [], 0
+            self._writer.write_batch(pa.RecordBatch.from_struct_array(rows), len(rows))
+
+
+def _sizes(column: pa.Array) -> Indexes:
+    """Roughly the memory that each value takes."""
+    sizes = np.full(len(column), _VALUE_BYTES)
+    if column.type in (pa.string(), pa.binary()):
+        sizes += pc.binary_length(column).fill_null(0).to_numpy()
+    elif pa.types.is_struct(column.type):
+        sizes += sum(map(_sizes, column.flatten()))
+    elif pa.types.is_list(column.type):
+        ends = np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy())
+        totals = np.concatenate([[0], np.cumsum(_sizes(column.flatten()))])
+        sizes += np.diff(totals[ends], prepend=0)
+    return sizes

@@ -1,0 +1,83 @@
+import pytest
+
+from kubereduce import limits
+from kubereduce.errors import JobError
+from kubereduce.formats.listing import list_inputs
+from kubereduce.spec.data import Input
+
+NAMES = [
+    "day1/a.txt",
+    "day1/b.csv",
+    "day1/deep/c.txt",
+    "day1/_temporary/x.txt",
+    "day1/.hidden",
+    "day1/_notes.txt",
+    "day10/a.txt",
+    "odd [1]/a+b %20.txt",
+]
+
+
+@pytest.fixture
+def listed(tmp_path):
+    for name in NAMES:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("x")
+
+    def listed(*paths, exclude=()):
+        source = Input(paths=[f"{tmp_path}/{path}" for path in paths], exclude=list(exclude))
+        return [entry.path.removeprefix(f"{tmp_path}/") for entry in list_inputs(source)]
+
+    return listed
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("day1", NAMES[:3]),
+        ("day1/", NAMES[:3]),
+        ("day1/*", NAMES[:3]),
+        ("day1/*.txt", ["day1/a.txt"]),
+        ("day1/**/*.txt", ["day1/a.txt", "day1/deep/c.txt"]),
+        ("day?", NAMES[:3]),
+        ("day*/a.txt", ["day1/a.txt", "day10/a.txt"]),
+        ("day{10,7}", ["day10/a.txt"]),
+        ("day1/[b-z].*", ["day1/b.csv"]),
+        ("day1/_notes.txt", ["day1/_notes.txt"]),
+        ("day1/_n*", ["day1/_notes.txt"]),
+        ("odd [1]", NAMES[-1:]),
+        ("odd [1]/*.txt", NAMES[-1:]),
+        (NAMES[-1], NAMES[-1:]),
+    ],
+)
+def test_a_path_names_these_files(listed, path, expected):
+    assert listed(path) == expected
+
+
+def test_paths_keep_their_order_and_a_file_is_listed_once(listed):
+    assert listed("day10", "day1/b.csv", "day*") == ["day10/a.txt", NAMES[1], NAMES[0], NAMES[2]]
+
+
+@pytest.mark.parametrize("glob", ["c.*", "deep", "deep/", "day1/deep", "**/deep/*", "{c,z}.txt"])
+def test_exclude_takes_names_and_paths(listed, glob):
+    assert listed("day1", exclude=[glob]) == NAMES[:2]
+
+
+def test_a_bare_exclude_does_not_match_the_folders_above_the_input(listed):
+    assert listed("day1/deep", exclude=["day*"]) == ["day1/deep/c.txt"]
+
+
+@pytest.mark.parametrize("path", ["day", "day2/*", "day1/*.parquet"])
+def test_a_path_that_matches_nothing_is_an_error_even_beside_others(listed, path):
+    with pytest.raises(JobError, match="matches no file"):
+        listed("day1", path)
+
+
+def test_an_output_with_no_parts_is_an_empty_input(tmp_path):
+    (tmp_path / "_SUCCESS").write_text("{}")
+    assert list_inputs(Input(paths=[str(tmp_path)])) == []
+
+
+def test_too_many_files_are_refused(listed, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_INPUT_FILES", 2)
+    with pytest.raises(JobError, match=r"input\.paths"):
+        listed("day1")

@@ -1,0 +1,37 @@
+import pytest
+
+from kubereduce.errors import JobError
+from kubereduce.formats.splits import cut_splits
+from kubereduce.spec.data import Input
+from kubereduce.storage import Entry
+from tests.local.formats.harness import plan
+
+MIB = 2**20
+
+
+@pytest.mark.parametrize(("size", "splits"), [(0, 1), (1290, 1), (1408, 1), (1409, 2), (10240, 8)])
+def test_a_file_is_cut_while_the_rest_is_over_a_split_and_a_tenth(tmp_path, size, splits):
+    (tmp_path / "a").write_bytes(b"\n" * size)
+    assert len(plan(tmp_path, split_size=1280)[0]) == splits
+
+
+def test_small_files_are_packed_in_order():
+    files = [Entry(f"/in/{number:05}", 10_000, "v") for number in range(50_000)]
+    splits = cut_splits(files, Input(paths=["/in"]))
+    assert len(splits) == 5
+    assert [piece.path for split in splits for piece in split] == [file.path for file in files]
+
+
+def test_a_compressed_file_is_one_split():
+    assert len(cut_splits([Entry("/in/a.gz", 1024 * MIB, "v")], Input(paths=["/in"]))) == 1
+
+
+def test_too_many_splits_are_refused_before_anything_is_read():
+    with pytest.raises(JobError, match=r"input\.splitSize"):
+        cut_splits([Entry("/absent", 2**50, "v")], Input(paths=["/absent"], split_size=1))
+
+
+def test_too_few_lines_a_split_are_refused(tmp_path):
+    (tmp_path / "a").write_bytes(b"\n" * 100_000)
+    with pytest.raises(JobError, match=r"input\.linesPerSplit"):
+        plan(tmp_path, lines_per_split=1)
