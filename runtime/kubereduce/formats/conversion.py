@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kubereduce.columns import to_python
+from kubereduce.columns import PICKLED, to_column, to_python
 from kubereduce.formats.arrays import holds_any, mask_of
 from kubereduce.formats.values import as_text
 from kubereduce.spec.data import ColumnType
@@ -71,7 +71,7 @@ def convert(
     target = ARROW_TYPES[kind]
     if column.type == pa.int64() and kind == "float":
         return column.cast(target, safe=False), {}
-    texts = texts_of(column)
+    texts = _texts_to_convert(column)
     converted, misfits = _cast(texts, pa.binary() if kind == "bytes" else pa.string())
     if converted.type != target:
         converted, unparsed = _parse(converted, target)
@@ -80,6 +80,16 @@ def convert(
         row: f"{name!r} is {texts[row].as_py().decode(errors='replace')!r:.80}, not {_WANTED[kind]}"
         for row in misfits
     }
+
+
+def _texts_to_convert(column: pa.Array) -> pa.Array:
+    """Half a surrogate pair becomes invalid UTF-8, so that only its own row is a misfit."""
+    if column.type != PICKLED:
+        return texts_of(column)
+    values = to_python(column)
+    return texts_of(
+        to_column([v.encode("utf-8", "surrogatepass") if type(v) is str else v for v in values])
+    )
 
 
 def _parse(texts: pa.Array, target: pa.DataType) -> tuple[pa.Array, list[int]]:

@@ -7,7 +7,7 @@ from functools import cache
 import pyarrow as pa
 
 _MARK_UNDECODABLE = "kubereduce.mark"
-codecs.register_error(_MARK_UNDECODABLE, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error(_MARK_UNDECODABLE, lambda error: ("\udcff", error.end))
 
 
 @cache

@@ -63,7 +63,8 @@ def settle_parts(
 
 
 def _common_type(layouts: dict[str, Layout]) -> pa.StructType:
-    common, earlier = Layout(), {}
+    common = Layout()
+    earlier: dict[str, Layout] = {}
     for name, layout in layouts.items():
         # A key or value that was always None has no fields, which contradicts nothing.
         agrees = all(

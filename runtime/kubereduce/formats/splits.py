@@ -37,7 +37,7 @@ def _by_size(files: list[Piece], source: Input) -> list[Split]:
     # A Parquet file has no more pieces than row groups, which only its footer tells.
     texts = (cuts for file, cuts in large.items() if format_of(file.path, source) != "parquet")
     _check_count(sum(len(cuts) + 1 for cuts in texts), "input.splitSize")
-    cut_files = map_ahead(lambda file: reader_for(file, source).cut(large[file]), large, depth=2)
+    cut_files = map_ahead(lambda file: reader_for(file, source).cut(large[file]), large, depth=4)
 
     splits: list[Split] = []
     room = 0

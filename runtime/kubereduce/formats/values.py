@@ -27,19 +27,20 @@ def plain(value: Any) -> Any:
     if isinstance(value, Enum):
         return plain(value.value)
     if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
+        # NumPy would give a time in nanoseconds as an int.
+        return (value.astype("M8[us]") if value.dtype == "M8[ns]" else value).tolist()
     for family, kind in _FAMILIES:
         if isinstance(value, family):
             return kind(value)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    # The text of any other object holds its address.
-    if type(value).__str__ is object.__str__ and type(value).__repr__ is object.__repr__:
+    # An object's address would differ from run to run.
+    if (text := str(value)) == object.__repr__(value):
         raise JobError(
             f"cannot write a {type(value).__name__} to the output. "
             "Yield strings, numbers, dates, or tuples, lists and dicts of them."
         )
-    return str(value)
+    return text
 
 
 def _in_order(items: Set[Any]) -> list[Any]:

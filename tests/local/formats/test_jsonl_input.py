@@ -55,3 +55,21 @@ def test_a_field_of_two_types_cannot_be_a_batch(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"n":1}\n{"n":true}\n')
     with pytest.raises(JobError, match=r"bool beside int.*input\.columns"):
         blocks(tmp_path)[0].batch()
+
+
+FIELDS = ["1", "-0.5", "1e2", "1e999", "NaN", str(2**63), "true", "null", '"7"', '"\\udc00"', "[1]"]
+LINES = [f'{{"a":{field}}}' for field in FIELDS]
+LINES += ["{}", "{}{}", '{"b":{}', "}", '{"a":1,"a":2}', '{"b":01}', '{"b":"\\x"}', '{"b":[1,]}']
+
+
+@pytest.mark.parametrize("kind", ["string", "int", "float", "bool"])
+@pytest.mark.parametrize("line", LINES)
+def test_arrows_parser_is_used_only_where_it_agrees_with_pythons(tmp_path, kind, line):
+    def outcome(text):
+        (tmp_path / "a.jsonl").write_text(text)
+        bad = []
+        found = values(tmp_path, columns=[{"name": "a", "type": kind}], set_aside=bad.append)
+        return repr(found), bad
+
+    # A blank line leaves the block to Python.
+    assert outcome(f"{line}\n") == outcome(f"{line}\n\n")

@@ -43,8 +43,7 @@ class CsvReader(FramedReader):
     def frames(self, chunks: Iterator[bytes]) -> Iterator[Frame]:
         if self.piece.is_whole:  # Then the header costs no second request.
             seen: list[bytes] = []
-            top = (seen.append(chunk) or chunk for chunk in chunks)  # type: ignore[func-returns-value]
-            self.layout = read_layout(top, self.piece.path, self.source)
+            self.layout = read_layout(_noting(chunks, seen), self.piece.path, self.source)
             chunks = chain(seen, chunks)
         start = max(self.piece.start, self.first_record)
         rows = clip(chunks, start - self.piece.start)
@@ -121,3 +120,9 @@ class CsvReader(FramedReader):
             ),
         )
         return {at: table[str(at)].combine_chunks() for at in self._used}, problems
+
+
+def _noting(chunks: Iterator[bytes], seen: list[bytes]) -> Iterator[bytes]:
+    for chunk in chunks:
+        seen.append(chunk)
+        yield chunk

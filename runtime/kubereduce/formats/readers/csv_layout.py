@@ -19,7 +19,6 @@ _DELIMITERS = ",;\t"
 _ROWS_TO_COMPARE = 20
 _BYTES_TO_COMPARE = 2**16
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
-_BLANK = re.compile(rb"[ \t\r\n,;]*")
 _IF_TITLE = "If it is a title above the header, set input.csv.skipRows."
 
 
@@ -78,6 +77,7 @@ def read_layout(chunks: Iterator[bytes], path: str, source: Input) -> Layout:
 def _read_top(chunks: Iterator[bytes], source: Input) -> _Top:
     """Past the byte order mark, the lines to skip and any blank ones."""
     data, offset, at, skipped, is_whole = b"", 0, 0, 0, False
+    filler = f" \t\r\n{source.csv.delimiter or _DELIMITERS}".encode()
     while True:
         while not is_whole and len(data) - at < _BYTES_TO_COMPARE:
             chunk = next(chunks, None)
@@ -86,7 +86,7 @@ def _read_top(chunks: Iterator[bytes], source: Input) -> _Top:
         if offset + at == 0 and data.startswith(BOM_UTF8):
             at = len(BOM_UTF8)
         line = _LINE.match(data, at)
-        if not line or (skipped >= source.csv.skip_rows and not _BLANK.fullmatch(line[0])):
+        if not line or (skipped >= source.csv.skip_rows and line[0].strip(filler)):
             return _Top(data[at:], offset + at, skipped + 1, working_encoding(source.encoding))
         at = line.end()
         if at == len(data) and not is_whole:  # The line goes on in the next chunk.

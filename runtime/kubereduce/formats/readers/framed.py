@@ -68,7 +68,7 @@ class FramedReader(Reader):
         # Where the windows around the cuts would overlap, one scan of the file costs less.
         reaches = [reach for reach in self.framing.reaches if 2 * reach <= cuts.step]
         last, scan, scanned = self.first_record, None, np.array([-1])
-        guesses = map_ahead(partial(self._start_near, reaches=reaches), cuts, depth=8)
+        guesses = map_ahead(partial(self._start_near, reaches=reaches), cuts, depth=4)
         for cut, guess in zip(cuts, guesses if reaches else [None] * len(cuts), strict=True):
             if cut > last and guess is not None:
                 last, scan = guess, None

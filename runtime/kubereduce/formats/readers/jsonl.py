@@ -2,15 +2,20 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
 from pydantic_core import from_json
 
 from kubereduce.columns import Pairs, dicts_of, to_column
 from kubereduce.errors import JobError
+from kubereduce.formats.arrays import bytes_of
 from kubereduce.formats.blocks import Block
+from kubereduce.formats.conversion import ARROW_TYPES
 from kubereduce.formats.framing import Frame
 from kubereduce.formats.inference import NoCommonTypeError, natural_array, natural_column
 from kubereduce.formats.readers.framed import FramedReader
@@ -61,8 +66,21 @@ def _no_batch(block: Block, error: NoCommonTypeError) -> JobError:
 
 
 class JsonReader(FramedReader):
+    @cached_property
+    def _schema(self) -> pa.Schema | None:
+        """Set where Arrow's parser, which makes no Python objects, gives the same values."""
+        columns, folders = self.source.columns, folder_values(self.piece.path, self.source)
+        types = {
+            column.name: ARROW_TYPES[column.type]
+            for column in columns
+            if column.type in ("string", "int", "float", "bool") and column.name not in folders
+        }
+        return pa.schema(types) if columns and len(types) == len(columns) else None
+
     def parse(self, frame: Frame) -> Block:
         frame = self.decoded(frame)
+        if self._schema and (columns := _parse_columns(frame.records, self._schema)):
+            return SelectedBlock(self.piece.path, frame.offsets, columns)
         lines = frame.records.to_pylist()
         try:
             rows = [*map(from_json, lines)]
@@ -104,6 +122,24 @@ class JsonReader(FramedReader):
         columns, misfits = select(fields, len(rows), self.piece.path, self.source)
         keep = self.reject(frame, problems | misfits)
         return SelectedBlock(self.piece.path, frame.offsets[keep], columns.filter(keep))
+
+
+def _parse_columns(lines: pa.Array, schema: pa.Schema) -> pa.RecordBatch | None:
+    """None unless each line is one object whose fields have just these types."""
+    # No value can go on from a closing brace to an opening one, so then none spans two lines.
+    if not pc.all(pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}"))).as_py():
+        return None
+    data = bytes_of(pc.binary_join_element_wise(lines, "", "\n"))
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+        )
+        table.validate(full=True)
+    except pa.ArrowInvalid:
+        return None
+    return table.combine_chunks().to_batches()[0] if len(table) == len(lines) else None
 
 
 def _parse(line: str) -> Any:

@@ -1,6 +1,5 @@
 """Parquet: rows keyed by their number in the file, split by row group."""
 
-import io
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,12 +17,15 @@ from kubereduce.formats.arrays import Indexes
 from kubereduce.formats.blocks import BadRecord, Block, RowBlock, Unit
 from kubereduce.formats.compression import codec_of
 from kubereduce.formats.pieces import Piece
+from kubereduce.formats.readers.ranged_file import RangedFile
 from kubereduce.formats.readers.reader import Reader, Thinning
 from kubereduce.formats.readers.selection import check_present, select
 from kubereduce.storage import store_for
+from kubereduce.storage.ahead import map_ahead
 from kubereduce.storage.store import CHUNK_BYTES
 
-_FETCHED_WHOLE_BYTES = 4 * CHUNK_BYTES
+# A file up to this size is fetched whole, and a larger one in stretches of about as much.
+_REQUEST_BYTES = 4 * CHUNK_BYTES
 # Shared among the columns, each of which is read through a buffer of its own.
 _BUFFER_BYTES = 32 * CHUNK_BYTES
 _MAX_BLOCK_ROWS = 2**16
@@ -48,7 +50,7 @@ class ParquetBlock(RowBlock):
 class ParquetReader(Reader):
     def cut(self, cuts: range) -> list[Piece]:
         with self._explained():
-            footer = pq.read_metadata(_RangedFile(self.piece))
+            footer = pq.read_metadata(RangedFile(self.piece))
         groups = map(footer.row_group, range(footer.num_row_groups))
         starts = [0, *accumulate(map(_stored_bytes, groups))]
         middles = [(start + end) // 2 for start, end in pairwise(starts)]
@@ -62,7 +64,7 @@ class ParquetReader(Reader):
 
     def fetch(self) -> Iterator[bytes]:
         path, version, size = self.piece[:3]
-        if size <= _FETCHED_WHOLE_BYTES and not self.piece.row_groups:
+        if size <= _REQUEST_BYTES and not self.piece.row_groups:
             yield from store_for(path).stream(path, 0, size, version)
 
     def blocks(self, stored: Iterator[bytes], thin: Thinning | None = None) -> Iterator[Block]:
@@ -74,29 +76,37 @@ class ParquetReader(Reader):
             yield self._select(numbers, batch)
 
     def _batches(self, whole: bytes) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Each with the number of its first row."""
+        stored = RangedFile(self.piece)
+        stored.fetched = [(0, whole)]
         with self._explained():
-            source = pa.BufferReader(whole) if whole else _RangedFile(self.piece)
-            footer = pq.read_metadata(source)
+            footer = pq.read_metadata(stored)
             if not footer.num_rows:
                 return
             names = footer.schema.to_arrow_schema().names
             check_present(names, self.piece.path, self.source)
             wanted = [column.name for column in self.source.columns if column.name in names]
             file = pq.ParquetFile(
-                source,
+                stored,
                 metadata=footer,
                 pre_buffer=False,
                 buffer_size=max(2**16, _BUFFER_BYTES // max(8, len(wanted) or footer.num_columns)),
                 page_checksum_verification=True,
             )
             groups = range(*self.piece.row_groups or (footer.num_row_groups,))
-            number = sum(footer.row_group(at).num_rows for at in range(groups.start))
-            # The footer does not tell how large a dictionary's values are once they are repeated.
-            for batch in file.iter_batches(16, groups, wanted or None, use_threads=False):
-                yield number, batch
-                number += len(batch)
-                fitting = len(batch) * CHUNK_BYTES // max(1, batch.nbytes)
-                file.reader.set_batch_size(max(1, min(fitting, 16 * len(batch), _MAX_BLOCK_ROWS)))
+            number, rows = sum(footer.row_group(at).num_rows for at in range(groups.start)), 16
+            stretches = list(_stretches(footer, groups, wanted))
+            ahead = map_ahead(stored.fetch, (ranges for _, ranges in stretches), depth=2)
+            for stretch, _ in stretches:
+                if not whole:
+                    stored.fetched = next(ahead)
+                for batch in file.iter_batches(rows, stretch, wanted or None, use_threads=False):
+                    yield number, batch
+                    number += len(batch)
+                    # The footer does not tell how large a dictionary's values are once repeated.
+                    fitting = len(batch) * CHUNK_BYTES // max(1, batch.nbytes)
+                    rows = max(1, min(fitting, 16 * rows, _MAX_BLOCK_ROWS))
+                    file.reader.set_batch_size(rows)
 
     def _select(self, numbers: Indexes, batch: pa.RecordBatch) -> Block:
         found = dict(zip(batch.column_names, batch.columns, strict=True))
@@ -131,6 +141,25 @@ def _readable(batch: pa.RecordBatch) -> dict[str, pa.Array]:
     return {name: _in_microseconds(batch[name], safe=False) for name in batch.column_names}
 
 
+def _stretches(
+    footer: pq.FileMetaData, groups: range, wanted: list[str]
+) -> Iterator[tuple[list[int], list[tuple[int, int]]]]:
+    """Row groups to read together, and the bytes to fetch ahead for them, unless too many."""
+    prefixes = tuple(f"{name}." for name in wanted) or ""
+    leaves = range(footer.num_columns)
+    columns = [at for at in leaves if f"{footer.schema.column(at).path}.".startswith(prefixes)]
+    stretch, ranges, size = [], [], 0
+    for number in groups:
+        stretch.append(number)
+        for chunk in map(footer.row_group(number).column, columns):
+            start = chunk.dictionary_page_offset or chunk.data_page_offset
+            ranges.append((start, start + chunk.total_compressed_size))
+            size += chunk.total_compressed_size
+        if size >= _REQUEST_BYTES or number == groups[-1]:
+            yield stretch, ranges if size <= _BUFFER_BYTES else []
+            stretch, ranges, size = [], [], 0
+
+
 def _stored_bytes(group: pq.RowGroupMetaData) -> int:
     return sum(group.column(at).total_compressed_size for at in range(group.num_columns))
 
@@ -139,26 +168,3 @@ def _in_microseconds(column: pa.Array, safe: bool = True) -> pa.Array:
     if pa.types.is_timestamp(column.type):
         return column.cast(pa.timestamp("us", column.type.tz), safe=safe)
     return column
-
-
-class _RangedFile(io.RawIOBase):
-    """A stored object as a file that can seek, each read being one request."""
-
-    def __init__(self, piece: Piece) -> None:
-        self._piece = piece
-        self._at = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        self._at = offset + (0, self._at, self._piece.size)[whence]
-        return self._at
-
-    def read(self, size: int = -1, /) -> bytes:
-        path, version, end = self._piece[:3]
-        start, self._at = self._at, end if size < 0 else min(end, self._at + size)
-        return store_for(path).read(path, start, self._at, version) if start < self._at else b""

@@ -47,7 +47,8 @@ def select(
         found.setdefault(name, pa.repeat(pa.scalar(value, pa.string()), rows))
     if not source.columns:
         return pa.record_batch(found), {}
-    selected, problems = {}, {}
+    selected = {}
+    problems: dict[int, str] = {}
     for column in reversed(source.columns):  # So that a row's first problem is the one told.
         selected[column.name], misfits = convert(found[column.name], column.name, column.type)
         problems |= {

@@ -126,7 +126,8 @@ def named(alike: Alike, columns: list[Column]) -> dict[str, pa.Array]:
 
 def _place(alike: Alike, names: list[str]) -> dict[str, pa.Array]:
     """A dict's entry goes to the column of its name. Other fields fill the rest in order."""
-    placed, others = {}, []
+    placed: dict[str, pa.Array] = {}
+    others: list[tuple[pa.Array, bool]] = []
     for side in (alike.value, alike.key):
         unplaced = []
         for name, column in zip(side.names, side.columns, strict=True):

@@ -20,7 +20,7 @@ class JsonFormat(LineFormat):
     def lines_of_fields(self, fields: dict[str, pa.Array], rows: int) -> pa.Array:
         if not fields:
             return pa.repeat(b"{}", rows)
-        parts = []
+        parts: list[bytes | pa.Array] = []
         for name, column in fields.items():
             parts += [(b"," if parts else b"{") + as_json(name) + b":", _json_of(column)]
         return pc.binary_join_element_wise(
