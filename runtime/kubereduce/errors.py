@@ -9,6 +9,9 @@ class KubereduceError(Exception):
         # What the task was on, if the message does not say: "s3://data/a.log at byte 12".
         self.place = place
 
+    def as_failure_of(self, subject: object) -> str:
+        return f"{subject} failed{f' on {self.place}' if self.place else ''}: {self}"
+
 
 class UsageError(KubereduceError):
     """The command line or the manifest is wrong, so no job was started."""

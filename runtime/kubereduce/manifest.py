@@ -47,7 +47,7 @@ class Manifest:
         return yaml.safe_dump(head | {"spec": self.spec.to_json()}, sort_keys=False)
 
 
-def load(path: str | Path, overrides: Overrides) -> Manifest:
+def load(path: str | os.PathLike[str], overrides: Overrides) -> Manifest:
     file = Path(path)
     if not file.exists():
         raise UsageError(f"{path} does not exist")

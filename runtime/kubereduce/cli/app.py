@@ -6,7 +6,13 @@ from typing import Annotated
 
 import typer
 
-from kubereduce.cli import cluster_commands, local_commands, streaming_command
+from kubereduce.cli import (
+    cluster_commands,
+    history_commands,
+    local_commands,
+    streaming_command,
+    validate_command,
+)
 from kubereduce.cli.terminal import say
 from kubereduce.errors import KubereduceError, UsageError
 
@@ -39,9 +45,13 @@ def _top(
 for command in (
     local_commands.run,
     cluster_commands.submit,
+    validate_command.validate,
     cluster_commands.status,
     cluster_commands.logs,
     cluster_commands.retry,
+    history_commands.replay,
+    history_commands.report,
+    history_commands.clean,
     cluster_commands.cat,
     cluster_commands.cp,
 ):

@@ -42,12 +42,12 @@ def streaming(command: typer.Context) -> None:
     """
     flags = Flags(command.args)
     if "--manifest" in flags:
-        sys.stdout.write(_manifest(flags).to_yaml())
+        sys.stdout.write(manifest_of(flags).to_yaml())
     elif "--submit" in flags:
         from kubereduce.cli.cluster_commands import submit_and_wait
 
         submit_and_wait(
-            _manifest(flags),
+            manifest_of(flags),
             name=flags.one("--name"),
             namespace=flags.one("--namespace"),
             context=flags.one("--context"),
@@ -57,10 +57,10 @@ def streaming(command: typer.Context) -> None:
         if not workers.isdecimal():
             raise UsageError(f"--workers takes a number, not {workers!r}")
         with Launcher() as launcher:
-            run_here(launcher, _manifest(flags), int(workers))
+            run_here(launcher, manifest_of(flags), int(workers))
 
 
-def _manifest(flags: Flags) -> "Manifest":
+def manifest_of(flags: Flags) -> "Manifest":
     from kubereduce.manifest import Overrides, of_fields
     from kubereduce.streaming.translate import Translation
 

@@ -36,11 +36,11 @@ if not line:
 request = json.loads(line)
 if b"s3://" in line:
     import_module("kubereduce.storage.s3")
+in_hex = request["config_map"]
+files = in_hex and {name: bytes.fromhex(content) for name, content in in_hex.items()}
 gc.freeze()
 gc.enable()
 with tempfile.TemporaryDirectory(prefix="kubereduce-") as folder:
-    runner = Runner(request["name"], JobSpec.model_validate(request["spec"]), Path(folder))
-    if files := request["config_map"]:
-        runner.mount({name: bytes.fromhex(content) for name, content in files.items()})
+    runner = Runner(request["name"], JobSpec.model_validate(request["spec"]), files, Path(folder))
     runner.run(request["workers"], report, private_descriptors=[statuses])
 os._exit(0)

@@ -18,22 +18,19 @@ from kubereduce.scheduler import Policy, assign, decide
 from kubereduce.spec import JobSpec
 from kubereduce.status import Status
 from kubereduce.storage import join
+from kubereduce.workspace.code import write_config_map
 
 
 class Runner:
-    def __init__(self, name: str, spec: JobSpec, folder: Path) -> None:
+    def __init__(
+        self, name: str, spec: JobSpec, config_map: dict[str, bytes] | None, folder: Path
+    ) -> None:
         self._name = name
         # Nobody could resume it.
         self._spec = spec.model_copy(update={"suspend": False})
         self._folder = folder
         self._layout = Layout(spec.output.path, str(uuid.uuid4()))
-        self._config_map: str | None = None
-
-    def mount(self, config_map: dict[str, bytes]) -> None:
-        self._config_map = str(self._folder / "config-map")
-        Path(self._config_map).mkdir()
-        for name, content in config_map.items():
-            Path(self._config_map, name).write_bytes(content)
+        self._config_map = write_config_map(config_map, folder)
 
     def run(
         self, workers: int | None, report: Callable[[Status], None], private_descriptors: list[int]

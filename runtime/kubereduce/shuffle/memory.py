@@ -44,7 +44,7 @@ class Loads:
 
     def __next__(self) -> Pairs:
         taken, cost = [], 0
-        while self._next is not None and cost < self._budget:
+        while self._next is not None and cost <= self._budget:
             taken.append(self._next)
             cost += cost_of(self._next)
             self._next = next(self._batches, None)

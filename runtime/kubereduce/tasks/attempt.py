@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 import threading
-import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
@@ -74,7 +73,7 @@ class _Attempt:
         start_watchdog(run.spec.task_timeout_seconds, self._give_up, self._log.real_stderr)
 
     def finish(self, outcome: Outcome, result: Result | None) -> NoReturn:
-        self._keep(outcome, result, self._log.close())
+        self.run.end_record(outcome, result, self._log.close())
         self._answer(outcome)
 
     def fail(self, error: BaseException) -> NoReturn:
@@ -103,17 +102,7 @@ class _Attempt:
 
     def _try_to_keep(self, outcome: Outcome, log: bytes) -> None:
         with suppress(KubereduceError, OSError):
-            self._keep(outcome, None, log)
-
-    def _keep(self, outcome: Outcome, result: Result | None, log: bytes) -> None:
-        run = self.run
-        if run.record is None:
-            return
-        if log:
-            run.history.save_log(run.attempt, log)
-        error = outcome.failure.message if outcome.failure else None
-        ending = {"finished_at": time.time(), "error": error, "result": result}
-        run.history.save_attempt(run.record.model_copy(update=ending))
+            self.run.end_record(outcome, None, log)
 
     def _answer(self, outcome: Outcome) -> NoReturn:
         self._answering.acquire()

@@ -10,7 +10,7 @@ from kubereduce.tasks.run import DamagedError, TaskRun
 
 def failure_of(run: TaskRun, error: BaseException) -> Failure:
     if isinstance(error, KubereduceError):
-        what = f"{run.task} failed{f' on {error.place}' if error.place else ''}: {error}"
+        what = error.as_failure_of(run.task)
     else:
         what = f"{run.task} failed: {type(error).__name__}: {error}"
     # An exception's text may hold half a surrogate pair, which JSON cannot.

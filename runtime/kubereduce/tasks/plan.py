@@ -28,7 +28,7 @@ _SAMPLE_POINTS_A_REDUCER = 20
 
 
 def run_plan(run: TaskRun) -> StepSize:
-    plan = _plan_later_step(run) if run.task.step else _plan_first_step(run)
+    plan = _plan_later_step(run) if run.task.step else plan_first_step(run)[0]
     plan.save(run.history, run.attempt)
     maps = len(plan.sources) or len(plan.split_offsets) - 1
     return StepSize(steps=plan.steps, maps=maps, reduces=plan.reduces)
@@ -41,7 +41,7 @@ def reducers_for(spec: JobSpec, step: Step, input_bytes: int) -> int:
     return reducers
 
 
-def _plan_first_step(run: TaskRun) -> StepPlan:
+def plan_first_step(run: TaskRun) -> tuple[StepPlan, list[Step]]:
     spec = run.spec
     check_output(spec.output)
     files = [] if spec.input.inline is not None else list_inputs(run.source)
@@ -54,7 +54,8 @@ def _plan_first_step(run: TaskRun) -> StepPlan:
 
     job = _pin_job(run, replaces)
     steps = _load(run, job, {})
-    splits = cut_splits(files or [_store_inline_input(run)], run.source)
+    files = files or [_store_inline_input(run)]
+    splits = cut_splits(files, run.source)
     reducers = reducers_for(spec, steps[0], sum(file.size for file in files))
 
     def samples() -> Weighted:
@@ -63,13 +64,14 @@ def _plan_first_step(run: TaskRun) -> StepPlan:
         points = max(256, _SAMPLE_POINTS_A_REDUCER * reducers)
         yield from sample_blocks(splits, run.source, points=points)
 
-    return StepPlan(
+    plan = StepPlan(
         job=job,
         steps=len(steps),
         reduces=reducers,
         split_offsets=save_splits(run.history, run.attempt, splits),
         boundaries=_boundaries(run, steps, reducers, samples()),
     )
+    return plan, steps
 
 
 def _plan_later_step(run: TaskRun) -> StepPlan:

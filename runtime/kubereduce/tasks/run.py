@@ -13,7 +13,7 @@ from kubereduce.errors import JobError
 from kubereduce.formats.pieces import Split
 from kubereduce.history import AttemptRecord, History, Result
 from kubereduce.output.layout import TEMPORARY, Layout
-from kubereduce.protocol import Assignment, Attempt, Phase, Task
+from kubereduce.protocol import Assignment, Attempt, Outcome, Phase, Task
 from kubereduce.spec import Input, JobSpec
 from kubereduce.storage import join
 from kubereduce.storage.ahead import map_ahead
@@ -43,21 +43,30 @@ class TaskRun:
         self.own = Layout(replay_into, assignment.job_uid) if replay_into else self.layout
         self.counters: Counter[str] = Counter()
         # None until the attempt may write to the output folder.
-        self.record: AttemptRecord | None = None
+        self._record: AttemptRecord | None = None
         self._started_at = time.time()
 
     def begin_record(self) -> None:
         """Written at once, since an attempt that is killed gets no chance to write anything."""
         if self.own is not self.layout:
             return
-        self.record = AttemptRecord(
+        self._record = AttemptRecord(
             attempt=self.attempt,
             node=environ.get("KUBEREDUCE_NODE") or gethostname(),
             started_at=self._started_at,
             winners=self.assignment.winners if self.task.phase in (Phase.MAP, Phase.REDUCE) else {},
             max_bad_records=self.spec.input.max_bad_records,
         )
-        ThreadPoolExecutor(1).submit(self.history.save_attempt, self.record)
+        ThreadPoolExecutor(1).submit(self.history.save_attempt, self._record)
+
+    def end_record(self, outcome: Outcome, result: Result | None, log: bytes) -> None:
+        if self._record is None:
+            return
+        if log:
+            self.history.save_log(self.attempt, log)
+        error = outcome.failure.message if outcome.failure else None
+        ending = {"finished_at": time.time(), "error": error, "result": result}
+        self.history.save_attempt(self._record.model_copy(update=ending))
 
     def check_still_wanted(self) -> None:
         """An attempt that outlives its job must leave no scratch data behind."""

@@ -44,6 +44,16 @@ def copy_code(code: Code, config_map_folder: str | None, folder: str) -> CodeCop
     return _saved(folder, name, content, code.module)
 
 
+def write_config_map(files: dict[str, bytes] | None, parent: Path) -> str | None:
+    """Off the cluster: the folder that a pod would have mounted."""
+    if files is None:
+        return None
+    folder = str(parent / "config-map")
+    for name, content in files.items():
+        store_for(folder).write(join(folder, name), content)
+    return folder
+
+
 def import_code(code: CodeCopy, folder: Path) -> ModuleType:
     if code.path is None:
         sys.path.append(str(folder))

@@ -103,7 +103,7 @@ def _uv(arguments: list[str], lines: list[str]) -> str:
     environment = dict(os.environ)
     if index := environment.get("PIP_INDEX_URL"):
         environment.setdefault("UV_DEFAULT_INDEX", index)
-    command = [find_uv_bin(), "pip", *arguments, "--python", sys.executable, "--native-tls", "-q"]
+    command = [find_uv_bin(), "pip", *arguments, "--python", sys.executable, "-q"]
     done = subprocess.run(
         command, input="\n".join(lines), env=environment, capture_output=True, text=True
     )

@@ -1,0 +1,84 @@
+"""Running a job from Python."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from kubereduce import manifest
+from kubereduce.counters import Counters
+from kubereduce.errors import KubereduceError, UsageError
+from kubereduce.job.given import Job, steps_given
+from kubereduce.local.launcher import Launcher
+from kubereduce.output.success import read_success
+from kubereduce.storage import join
+
+StrPath = str | os.PathLike[str]
+
+
+class JobFailedError(KubereduceError):
+    """Its message is that of the job's status."""
+
+
+@dataclass(frozen=True)
+class Result:
+    output: str
+    #: The parts' paths, in order.
+    files: list[str]
+    counters: Counters
+
+    def lines(self) -> Iterator[str]:
+        """The lines of text, CSV or JSON Lines parts."""
+        from kubereduce.formats.compression import read_decompressed
+        from kubereduce.formats.framing import Lines, cut_frames
+
+        for path in self.files:
+            for frame in cut_frames(read_decompressed(path), 0, Lines(), path):
+                yield from map(bytes.decode, frame.records.to_pylist())
+
+
+def run(
+    job: Job,
+    input: StrPath | Sequence[StrPath] | None = None,
+    output: StrPath | None = None,
+    *,
+    reducers: int | Literal["auto"] | None = None,
+    params: Mapping[str, str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+) -> Result:
+    """Run a job on this machine, as `kubereduce run` does.
+
+    `job` is the path of a manifest or a Python file, a module, a `Step`, or a list of steps.
+    `settings` are fields of the spec by dotted name, such as `{"output.format": "parquet"}`.
+    """
+    inputs = [input] if isinstance(input, str | os.PathLike) else input or []
+    overrides = manifest.Overrides(
+        inputs=[os.fspath(path) for path in inputs],
+        output=None if output is None else os.fspath(output),
+        reducers=reducers,
+        params=params or {},
+        settings=settings or {},
+    )
+    # What the caller can import, so can the tasks.
+    with Launcher(python_path=[os.path.abspath(each) for each in sys.path]) as launcher:  # noqa: PTH100
+        described = _manifest(job, overrides)
+        folder = described.spec.output.path
+        if folder == manifest.STANDARD_OUTPUT:
+            raise UsageError("kubereduce.run needs an output folder")
+        *_, status = launcher.run(described, workers, lambda line: print(line, file=sys.stderr))
+    success = read_success(folder) if status.progress.succeeded else None
+    if success is None:
+        raise JobFailedError(status.message)
+    return Result(folder, [join(folder, name) for name in success.files], success.counters)
+
+
+def _manifest(job: Job, overrides: manifest.Overrides) -> manifest.Manifest:
+    if isinstance(job, str | os.PathLike):
+        return manifest.load(job, overrides)
+    import cloudpickle
+
+    # Functions of a notebook or a script travel by value, and the rest by name.
+    source = f"import pickle\n\nsteps = pickle.loads({cloudpickle.dumps(steps_given(job))!r})\n"
+    return manifest.of_code({"inline": source}, getattr(job, "__name__", "job"), overrides)

@@ -1,0 +1,1 @@
+"""Looking into a job before and after it runs: validate, replay and report."""

@@ -1,0 +1,86 @@
+"""What a job's history says could be better."""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import median
+
+from kubereduce.diagnosis.story import Fate, Span, Story
+from kubereduce.output.layout import BAD_RECORDS
+from kubereduce.protocol import Phase
+
+_LARGE_SHUFFLE = 2**26
+_SLOW_SECONDS = 10
+
+
+def advice(story: Story) -> Iterator[str]:
+    for reducers in story.winners(Phase.REDUCE).values():
+        yield from _on_reducers(reducers, story.seconds)
+    for mappers in story.winners(Phase.MAP).values():
+        yield from _on_mappers(mappers)
+    yield from _on_combining(story)
+    yield from _on_nodes(story.spans)
+    if bad := story.counters.get("BAD_RECORDS"):
+        yield f"Records set aside: {bad:,}. A finished job lists them in {BAD_RECORDS}/."
+
+
+def _on_reducers(reducers: list[Span], job_seconds: float) -> Iterator[str]:
+    busiest = max(reducers, key=lambda span: span.shuffled_bytes)
+    share = busiest.shuffled_bytes / max(1, sum(span.shuffled_bytes for span in reducers))
+    if len(reducers) == 1:
+        if busiest.shuffled_bytes > _LARGE_SHUFFLE and busiest.seconds > job_seconds / 3:
+            yield (
+                f"The only reducer took {busiest.seconds / job_seconds:.0%} of the time. "
+                "Raise reducers, or set it to auto."
+            )
+        return
+    fair = 1 / len(reducers)
+    values = busiest.result.counters.get("REDUCE_INPUT_RECORDS", 0)
+    if share > min(3 * fair, fair + 0.2) and values >= 100:
+        key, size = busiest.result.heaviest_keys[0]
+        remedy = (
+            "A combiner, or a key that is split further, would spread it."
+            if size > values / 4
+            else "Check that partition_key tells enough keys apart."
+        )
+        yield (
+            f"{busiest.task} had {share:.0%} of the data; key {key} had {size / values:.0%} "
+            f"of its values. {remedy}"
+        )
+
+
+def _on_mappers(mappers: list[Span]) -> Iterator[str]:
+    usual = median(span.seconds for span in mappers)
+    slowest = max(mappers, key=lambda span: span.seconds)
+    if slowest.seconds > max(_SLOW_SECONDS, 3 * usual):
+        yield (
+            f"{slowest.task} took {slowest.seconds:.0f} s, and the usual mapper {usual:.1f} s. "
+            "If it read a compressed file, which cannot be split, use several smaller ones."
+        )
+    if len(mappers) > 100 and usual < 2:
+        yield (
+            f"The {len(mappers):,} mappers took {usual:.1f} s each, about what it costs to start "
+            "one. Raise input.splitSize."
+        )
+
+
+def _on_combining(story: Story) -> Iterator[str]:
+    count = Counter(story.counters)
+    values_a_key = count["REDUCE_INPUT_RECORDS"] / max(1, count["REDUCE_INPUT_GROUPS"])
+    is_large = count["REDUCE_SHUFFLE_BYTES"] > _LARGE_SHUFFLE
+    if is_large and values_a_key > 50 and not count["COMBINE_INPUT_RECORDS"]:
+        yield (
+            f"The reducers got {values_a_key:,.0f} values for each key. If those can be summed up "
+            "in part, a combiner or one of `aggregates` would shrink the shuffle."
+        )
+
+
+def _on_nodes(spans: list[Span]) -> Iterator[str]:
+    won = {span.task for span in spans if span.fate == Fate.WON}
+    # A task that failed everywhere says nothing about a node.
+    troubles = [
+        span for span in spans if span.fate in (Fate.FAILED, Fate.UNFINISHED) and span.task in won
+    ]
+    if len({span.record.node for span in spans}) > 1:
+        for node, times in Counter(span.record.node for span in troubles).most_common(1):
+            if times >= 3 and times > 0.75 * len(troubles):
+                yield f"{times} of the {len(troubles)} attempts that had to be redone ran on {node}."

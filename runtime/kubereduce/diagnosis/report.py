@@ -1,0 +1,113 @@
+"""A job's story as one HTML page, with no script and nothing to fetch."""
+
+import heapq
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+
+from kubereduce.counters import BUILT_IN
+from kubereduce.diagnosis.advice import advice
+from kubereduce.diagnosis.story import Span, Story
+from kubereduce.protocol import Phase
+
+_MOST_FAILURES = 20
+_LOG_CHARACTERS = 4000
+_HEAVY_KEYS = 8
+_LANE_PIXELS = 16
+_TIMELINE_PIXELS = 480
+
+
+@dataclass(frozen=True)
+class NodeRow:
+    name: str
+    # Attempts that overlap in time lie in different lanes.
+    lanes: list[list[Span]]
+
+
+def render(story: Story) -> str:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters |= {"size": _size, "duration": _duration, "figure": "{:,}".format}
+    template = environment.from_string(
+        files(__package__).joinpath("report.html").read_text("utf-8")
+    )
+    nodes = _nodes(story.spans)
+    lanes = sum(len(node.lanes) for node in nodes)
+    failures = story.failures[-_MOST_FAILURES:]
+    counters = story.counters
+    return template.render(
+        story=story,
+        began=datetime.fromtimestamp(story.job.created_at, UTC),
+        advice=list(advice(story)),
+        nodes=nodes,
+        lane=min(_LANE_PIXELS, _TIMELINE_PIXELS / max(1, lanes)),
+        scale=100 / (story.seconds or 1),
+        ticks=_ticks(story.seconds),
+        shuffles=[
+            (step, spans, _heaviest(spans)) for step, spans in story.winners(Phase.REDUCE).items()
+        ],
+        failures=[(span, _end_of_log(story, span)) for span in failures],
+        own_counters={name: counters[name] for name in sorted(counters.keys() - BUILT_IN)},
+        counters={name: counters[name] for name in BUILT_IN if counters.get(name)},
+    )
+
+
+def _nodes(spans: list[Span]) -> list[NodeRow]:
+    by_node = defaultdict(list)
+    for span in spans:
+        by_node[span.record.node].append(span)
+    return [NodeRow(name, _lanes(by_node[name])) for name in sorted(by_node)]
+
+
+def _lanes(spans: list[Span]) -> list[list[Span]]:
+    lanes: list[list[Span]] = []
+    busy: list[tuple[float, int]] = []
+    free: list[int] = []
+    for span in spans:
+        while busy and busy[0][0] <= span.start:
+            heapq.heappush(free, heapq.heappop(busy)[1])
+        if not free:
+            free.append(len(lanes))
+            lanes.append([])
+        lanes[lane := heapq.heappop(free)].append(span)
+        heapq.heappush(busy, (span.end, lane))
+    return lanes
+
+
+def _heaviest(reducers: list[Span]) -> list[tuple[str, int, Span]]:
+    keys = [(key, size, span) for span in reducers for key, size in span.result.heaviest_keys]
+    return heapq.nlargest(_HEAVY_KEYS, keys, key=lambda entry: entry[1])
+
+
+def _end_of_log(story: Story, span: Span) -> str:
+    return (story.history.log(span.record.attempt) or "")[-_LOG_CHARACTERS:]
+
+
+def _ticks(seconds: float) -> list[float]:
+    """Up to eight round times."""
+    if seconds <= 0:
+        return []
+    unit = 3600 if seconds > 8 * 3600 else 60 if seconds > 8 * 60 else 1
+    power = unit * 10 ** math.floor(math.log10(seconds / unit / 8))
+    gap = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= seconds / 8)
+    return [gap * tick for tick in range(math.ceil(0.96 * seconds / gap))]
+
+
+def _size(count: float) -> str:
+    for unit in ("bytes", "KiB", "MiB", "GiB"):
+        if count < 1000:
+            return f"{count:.3g} {unit}"
+        count /= 1024
+    return f"{count:.3g} TiB"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.3g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 100:
+        return f"{minutes} min {rest} s".removesuffix(" 0 s")
+    return f"{minutes // 60} h {minutes % 60} min".removesuffix(" 0 min")

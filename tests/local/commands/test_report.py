@@ -1,0 +1,94 @@
+"""`kubereduce report`, as a real browser shows it."""
+
+import html
+import os
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+
+from kubereduce.history import AttemptRecord, History, JobRecord, Result
+from kubereduce.output.layout import Layout
+from kubereduce.protocol import Attempt, Phase, Task
+from tests.support.engine import WORD_COUNT, new_job
+from tests.support.tools import UnavailableError
+
+HOSTILE = "</pre></title><script>document.title='owned'</script><img/src=x>"
+QUIET = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+
+
+class Page(HTMLParser):
+    def __init__(self, dom):
+        super().__init__()
+        self.tags = []
+        self.feed(dom)
+        self.text = html.unescape(re.sub(r"\s+", " ", re.sub(r"<[^>]*>", " ", dom)))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def count(self, tag, style=""):
+        return sum(name == tag and style in (more.get("class") or "") for name, more in self.tags)
+
+
+@pytest.fixture
+def report(cli, tmp_path):
+    browser = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
+    if not browser:
+        raise UnavailableError("no Chromium on the PATH")
+
+    def opened():
+        file = cli("report", "out").stdout.strip()
+        flags = [*QUIET.split(), f"--user-data-dir={tmp_path}/browser", "--dump-dom"]
+        flags += ["--no-sandbox"] * (os.geteuid() == 0)
+        environment = {name: value for name, value in os.environ.items() if name != "TMPDIR"}
+        return Page(
+            subprocess.check_output([browser, *flags, f"file://{file}"], text=True, env=environment)
+        )
+
+    return opened
+
+
+def test_it_names_the_busy_reducer_and_its_key_and_keys_stay_text(report, tmp_path):
+    new_job(tmp_path / "out", WORD_COUNT, f"{HOSTILE}\n" * 500 + "a b c d", reducers=3).run()
+    page = report()
+    assert re.search(r"reduce \d had 100% of the data; key .*<script>", page.text)
+    assert "Succeeded" in page.text and "MAP_INPUT_RECORDS 501" in page.text
+    assert (page.count("rect", "WON"), page.count("script"), page.count("img")) == (6, 0, 0)
+    assert not any({"src", "href"} & attributes.keys() for _, attributes in page.tags)
+
+
+def test_it_shows_a_failed_runs_attempts_and_log(report, cli, write):
+    code = "def mapper(offset, line):\n    print('last words')\n    raise ValueError(line)"
+    cli(
+        "run",
+        write("job.py", code),
+        "--input",
+        write("in.txt", HOSTILE),
+        "--output",
+        "out",
+        exits=1,
+    )
+    page = report()
+    assert (
+        "Failed" in page.text
+        and f"ValueError: {HOSTILE}" in page.text
+        and "last words" in page.text
+    )
+    assert (page.count("rect", "FAILED"), page.count("script")) == (4, 0)
+
+
+def test_it_holds_ten_thousand_tasks(report, tmp_path):
+    history = History(Layout(str(tmp_path / "out"), "uid"))
+    history.save_job(JobRecord(name="large", uid="uid", created_at=0, spec={}))
+    for n in range(10_000):
+        ending = {"finished_at": n / 20 + 1.5, "result": Result()} if n % 1000 else {}
+        attempt = Attempt(Task(0, Phase.MAP, n), 0)
+        history.save_attempt(
+            AttemptRecord(attempt=attempt, node=f"node-{n % 8}", started_at=n / 20, **ending)
+        )
+    page = report()
+    assert (page.count("rect", "WON"), page.count("rect", "UNFINISHED")) == (9990, 10)
+    assert "node-7" in page.text and "Raise input.splitSize" in page.text

@@ -1,0 +1,229 @@
+"""`kubereduce run`, with real processes."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.support.commands import KUBEREDUCE
+from tests.support.engine import WORD_COUNT
+from tests.support.waiting import wait_for
+
+MANIFEST = """
+apiVersion: kubereduce.io/v1alpha1
+kind: MapReduceJob
+metadata: {name: count}
+spec:
+  input: {paths: [in.txt]}
+  output: {path: out}
+  code: {configMap: code}
+---
+kind: ConfigMap
+metadata: {name: code}
+data:
+  job.py: "def mapper(offset, line): yield line, open('side.txt').read()"
+  side.txt: beside
+"""
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")
+
+
+def counters(folder):
+    return json.loads(Path(folder, "_SUCCESS").read_text())["counters"]
+
+
+def test_results_go_to_standard_output_and_prints_to_the_log(cli, write, tmp_path):
+    write("job.py", WORD_COUNT + "print('from \\x1b[2Jthe job')")
+    write("json.py", "raise SystemExit('the current folder must not shadow a module')")
+    done = cli("run", "job.py", "--input", write("in.txt", "b a b"))
+    assert done.stdout == "a\t1\nb\t2\n"
+    assert "from \\x1b[2Jthe job" in done.stderr
+    assert "job: Succeeded, maps 1/1, reduces 1/1" in done.stderr
+    assert not list(tmp_path.glob("kubereduce-*"))
+
+
+def test_a_manifests_paths_are_relative_to_it_and_its_config_map_is_used(cli, write, tmp_path):
+    write("elsewhere/in.txt", "a")
+    cli("run", write("elsewhere/job.yaml", MANIFEST))
+    assert (tmp_path / "elsewhere/out/part-r-00000").read_text() == "a\tbeside\n"
+
+
+def test_options_override_the_manifest(cli, write, tmp_path):
+    write(
+        "job.py",
+        "from kubereduce import context\ndef mapper(k, row): yield row['b'], context.params['p']",
+    )
+    write("in.txt", "a|b\n1|2\n")
+    options = ["--set", "input.format=csv", "--set", "input.csv.delimiter=|", "--param", "p=x=y"]
+    cli("run", "job.py", "--input", "in.txt", "--output", "out", "--reducers", 0, *options)
+    assert (tmp_path / "out/part-m-00000").read_text() == "2\tx=y\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["gone.yaml"], "gone.yaml does not exist"),
+        (["job.py"], "needs --input"),
+        (
+            ["job.yaml", "--set", "reducer=2"],
+            "spec.reducer: no such field. Did you mean spec.reducers?",
+        ),
+        (["job.yaml", "--set", "splitSize=1Mi"], "Did you mean spec.input.splitSize?"),
+        (["job.yaml", "--reducers", "many"], "spec.reducers: must be"),
+        (["job.yaml", "--input", "hdfs://a/b"], "local, or start with s3://"),
+        (["job.yaml", "--param", "p"], "NAME=VALUE"),
+        (["broken.yaml"], "line 2"),
+    ],
+)
+def test_bad_usage_exits_2_and_says_why(cli, write, arguments, complaint):
+    write("job.py", WORD_COUNT), write("job.yaml", MANIFEST), write("broken.yaml", "a: [\n")
+    assert complaint in cli("run", *arguments, exits=2).stderr
+
+
+def test_sets_come_out_the_same_whatever_the_callers_hash_seed(cli, write, monkeypatch):
+    write("job.py", "def mapper(offset, line): yield line, list(set(line))")
+    outputs = set()
+    for seed in "12":
+        monkeypatch.setenv("PYTHONHASHSEED", seed)
+        outputs.add(cli("run", "job.py", "--input", write("in.txt", "abcdefgh")).stdout)
+    assert len(outputs) == 1
+
+
+@pytest.mark.parametrize("death", ["raise OSError", "os._exit(0)", "os.kill(os.getpid(), 9)"])
+def test_a_task_that_dies_is_retried_and_only_the_winner_counts(cli, write, tmp_path, death):
+    code = f"""
+    import os
+    from kubereduce import context
+    def mapper(offset, line):
+        context.count("lines")
+        yield line, 1
+        if not os.path.exists("{tmp_path}/died"):
+            open("{tmp_path}/died", "w").close()
+            {death}
+    """
+    cli("run", write("job.py", code), "--input", write("in.txt", "a"), "--output", "out")
+    assert (
+        counters("out").items()
+        >= {"lines": 1, "TOTAL_LAUNCHED_MAPS": 2, "NUM_FAILED_MAPS": 1}.items()
+    )
+    assert (tmp_path / "out/part-r-00000").read_text() == "a\t1\n"
+
+
+@pytest.mark.parametrize("hang", ["threading.Event().wait()", "re.match('(a*)*b', 'a' * 99)"])
+def test_a_stuck_task_is_ended_with_its_stack(cli, write, hang):
+    write("job.py", f"import re, threading\ndef mapper(offset, line):\n    {hang}")
+    settings = ["--set", "taskTimeoutSeconds=1", "--set", "maxAttempts=1"]
+    done = cli("run", "job.py", "--input", write("in.txt", "a"), *settings, exits=1)
+    assert 'job.py", line 3 in mapper' in done.stderr
+
+
+def test_a_slow_task_that_takes_record_after_record_is_not_stuck(cli, write):
+    code = """
+    import time
+    def mapper(offset, line):
+        time.sleep(0.1)
+        yield from [("k", 1)] * 25 if line == "last" else ()
+    def reducer(key, values): yield key, sum(time.sleep(0.1) or 1 for _ in values)
+    """
+    settings = ["--set", "taskTimeoutSeconds=2", "--set", "maxAttempts=1"]
+    done = cli(
+        "run", write("job.py", code), "--input", write("in.txt", "a\n" * 25 + "last"), *settings
+    )
+    assert done.stdout == "k\t25\n"
+
+
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_leaves_no_process_and_no_output(cli, write, tmp_path, interruption):
+    code = f"""
+    import os, subprocess
+    def reducer(key, values):
+        child = subprocess.Popen(["sleep", "600"])
+        os.symlink(f"{{os.getppid()}} {{os.getpid()}} {{child.pid}}", "{tmp_path}/pids")
+        child.wait()
+    """
+    command = [KUBEREDUCE, "run", write("job.py", code), "--input", "job.py", "--output", "out"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        wait_for((tmp_path / "pids").is_symlink, "the reducer")
+        process.send_signal(interruption)
+    pids = str((tmp_path / "pids").readlink()).split()
+    wait_for(lambda: not any(map(is_alive, pids)), "every process to end")
+    assert process.returncode != 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["job.py", "pids"]
+
+
+def test_kept_logs_are_capped_and_hold_no_credentials(cli, write, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2-hunter2")
+    code = """
+    import os
+    def mapper(offset, line):
+        print("first", os.environ["AWS_SECRET_ACCESS_KEY"], "https://me:hunter2@host/")
+        print(("x" * 99 + "\\n") * 10_000, "last")
+        raise ValueError(os.environ["AWS_SECRET_ACCESS_KEY"])
+    """
+    arguments = ["--input", write("in.txt", "a"), "--output", "out", "--set", "maxAttempts=1"]
+    done = cli("run", write("job.py", code), *arguments, exits=1)
+    (log,) = (path.read_text() for path in tmp_path.glob("out/_history/*/logs/*"))
+    assert log.startswith("first [hidden]") and "last" in log and len(log) < 300_000
+    assert "hunter2" not in log + done.stderr
+    assert not any("hunter2-" in path.read_text() for path in tmp_path.glob("out/**/*.json"))
+
+
+def test_a_terminal_gets_progress_bars(cli, write):
+    ours, theirs = pty.openpty()
+    command = [
+        KUBEREDUCE,
+        "run",
+        write("job.py", WORD_COUNT),
+        "--input",
+        "job.py",
+        "--output",
+        "out",
+    ]
+    with subprocess.Popen(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}):
+        os.close(theirs)
+        screen = b""
+        with suppress(OSError):
+            while data := os.read(ours, 4096):
+                screen += data
+    os.close(ours)
+    assert "━" in screen.decode() and "job: Succeeded" in screen.decode()
+
+
+def test_requirements_are_installed_once_and_within_the_runtimes_versions(
+    cli, write, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("UV_NO_INDEX", "1")
+    wheel = tmp_path / "wheels/shout-1.0-py3-none-any.whl"
+    wheel.parent.mkdir()
+    with zipfile.ZipFile(wheel, "w") as zipped:
+        zipped.writestr("shout.py", "shout = str.upper")
+        zipped.writestr(
+            "shout-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: shout\nVersion: 1.0\n"
+        )
+        zipped.writestr("shout-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        zipped.writestr("shout-1.0.dist-info/RECORD", "")
+    write("job.py", "from shout import shout\ndef mapper(offset, line): yield shout(line), None")
+    command = ["run", "job.py", "--input", write("in.txt", "a"), "--set"]
+    source = ["--no-index", f"--find-links={wheel.parent}"]
+    for _ in range(2):
+        assert cli(*command, f"code.requirements={json.dumps([*source, 'shout'])}").stdout == "A\n"
+        wheel.unlink(missing_ok=True)
+    conflict = cli(*command, f"code.requirements={json.dumps([*source, 'numpy<1'])}", exits=1)
+    assert "cannot install code.requirements" in conflict.stderr and "numpy" in conflict.stderr
+
+
+def test_help_loads_nothing_heavy():
+    script = "import sys, kubereduce.cli.app; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"pyarrow", "numpy", "pydantic", "boto3", "kubernetes", "yaml"} & set(loaded)
