@@ -5,6 +5,9 @@ nodes:
   - {role: control-plane, image: "kindest/node:v1.34.3"}
   - {role: worker, image: "kindest/node:v1.34.3"}
   - {role: worker, image: "kindest/node:v1.34.3"}
+# For the test that adds a sidecar to task pods.
+featureGates: {MutatingAdmissionPolicy: true}
+runtimeConfig: {admissionregistration.k8s.io/v1beta1: "true"}
 kubeadmConfigPatches:
   # Notice a dead node in 15 s, not 50. A lone control plane on a busy machine is better off with
   # no lease to lose.

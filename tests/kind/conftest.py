@@ -60,8 +60,9 @@ def bucket(kube):
 @pytest.fixture
 def jobs(kube, bucket):
     yield Jobs(kube, bucket)
-    print(kube.kubectl("get", "mrj,pods,events", "--output=wide").stdout[-6000:])
-    kube.kubectl("delete", "mrj,events", "--all")
+    print(kube.kubectl("get", "mrj,pods", "--output=wide").stdout)
+    print(kube.kubectl("events").stdout[-6000:])
+    kube.kubectl("delete", "mrj", "--all")
 
 
 @pytest.fixture

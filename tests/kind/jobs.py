@@ -4,19 +4,19 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 from textwrap import dedent
 
 from botocore.exceptions import BotoCoreError, ClientError
 
 from kubereduce.status import Status
+from tests.support.commands import KUBEREDUCE
 from tests.support.kubernetes import Kube
 from tests.support.s3 import Bucket
 from tests.support.tools import run, tool
 from tests.support.waiting import wait_for
 
 CLUSTER = "kubereduce-test"
-KUBEREDUCE = Path(sys.executable).with_name("kubereduce")
+WORKERS = {f"{CLUSTER}-worker", f"{CLUSTER}-worker2"}
 
 WORD_COUNT = """
 def mapper(offset, line):
@@ -33,8 +33,8 @@ def kubereduce(command, *arguments, **options):
     return run(KUBEREDUCE, command, "--context", f"kind-{CLUSTER}", *arguments, **options)
 
 
-def parts_in(folder):
-    return {part.name: part.read_bytes() for part in folder.glob("part-*")}
+def containerd(node, *arguments):
+    return run("docker", "exec", node, "ctr", "--namespace=k8s.io", *arguments)
 
 
 def until(condition, what=None, timeout=120):

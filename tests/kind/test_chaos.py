@@ -8,13 +8,13 @@ import random
 import time
 from contextlib import ExitStack
 
-from tests.kind.jobs import CLUSTER, KUBEREDUCE, attempt_of, parts_in, task_state, until
+from tests.kind.jobs import WORKERS, attempt_of, containerd, task_state, until
+from tests.support.commands import KUBEREDUCE, parts_in
 from tests.support.tools import run
 
 MAPS = 8
 LINES_PER_MAP = 50
 REDUCERS = 3
-WORKERS = {f"{CLUSTER}-worker", f"{CLUSTER}-worker2"}
 
 # The reducer lists its values as they come, so a lost, doubled or misplaced record shows.
 JOB = f"""
@@ -117,8 +117,7 @@ class Chaos(ExitStack):
         selector = f"--selector=app.kubernetes.io/component={component}"
         (pod,) = release.get("pods", selector, "--field-selector=status.phase=Running")["items"]
         container = pod["status"]["containerStatuses"][0]["containerID"].split("//")[1]
-        in_node = ["docker", "exec", pod["spec"]["nodeName"]]
-        run(*in_node, "ctr", "--namespace=k8s.io", "tasks", "kill", "--signal=KILL", container)
+        containerd(pod["spec"]["nodeName"], "tasks", "kill", "--signal=KILL", container)
         self.say(f"killed the {component}")
         # A new pod starts at once. The same one would wait longer after each round.
         release.kubectl("delete", "pod", pod["metadata"]["name"])

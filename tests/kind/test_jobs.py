@@ -6,7 +6,8 @@ from textwrap import dedent
 
 import pytest
 
-from tests.kind.jobs import KUBEREDUCE, WORD_COUNT, kubereduce, parts_in
+from tests.kind.jobs import WORD_COUNT, kubereduce
+from tests.support.commands import KUBEREDUCE, parts_in
 from tests.support.tools import ROOT, run
 
 EXAMPLES = ROOT / "examples"

@@ -2,11 +2,12 @@
 
 import pytest
 
-from tests.kind.jobs import CLUSTER, WORD_COUNT, attempt_of, kubereduce, until
-from tests.support.tools import ROOT, run, tool
+from tests.kind.jobs import WORD_COUNT, attempt_of, containerd, kubereduce, until
+from tests.support.tools import ROOT
 
 LINES = ["0 a", "1 a"]
 COUNTS = "0\t1\n1\t1\na\t2\n"
+MESHED = {"meshed": "yes"}
 GATED_WORD_COUNT = """
 def mapper(offset, line):
     print("at the gate with", line)
@@ -114,11 +115,54 @@ def test_editing_the_config_map_mid_job_changes_nothing(kube, jobs, gate):
     assert job.text() == COUNTS
 
 
+@pytest.fixture
+def service_mesh(kube):
+    """Pods labelled `meshed` get a second container, which never ends."""
+    sidecar = """
+        Object{spec: Object.spec{containers: [Object.spec.containers{
+            name: "mesh", image: object.spec.containers[0].image, command: ["sleep", "infinity"],
+            securityContext: Object.spec.containers.securityContext{
+                allowPrivilegeEscalation: false,
+                capabilities: Object.spec.containers.securityContext.capabilities{drop: ["ALL"]}
+            }
+        }]}}
+    """
+    pods = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "resources": ["pods"],
+        "operations": ["CREATE"],
+    }
+    policy = {
+        "matchConstraints": {"resourceRules": [pods], "objectSelector": {"matchLabels": MESHED}},
+        "mutations": [
+            {"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": sidecar}}
+        ],
+        "reinvocationPolicy": "Never",
+    }
+    head = {"apiVersion": "admissionregistration.k8s.io/v1beta1", "metadata": {"name": "mesh"}}
+    kube.apply(
+        head | {"kind": "MutatingAdmissionPolicy", "spec": policy},
+        head | {"kind": "MutatingAdmissionPolicyBinding", "spec": {"policyName": "mesh"}},
+    )
+    probe = ["run", "probe", "--image=none", "--labels=meshed=yes", "--dry-run=server", "-oyaml"]
+    until(lambda: "name: mesh" in kube.within("kube-public").kubectl(*probe).stdout, "the policy")
+
+
+def test_a_sidecar_does_not_keep_a_job_from_ending(jobs, service_mesh, pod_history):
+    job = jobs.start("meshed", WORD_COUNT, LINES, pod={"labels": MESHED})
+    job.succeed()
+    assert job.text() == COUNTS
+    assert [len(pod["spec"]["containers"]) for pod in pod_history.pods(job, "map")] == [2, 2]
+    until(lambda: not job.pods(), "the pods to go")
+
+
 def test_a_job_in_flight_outlasts_a_helm_upgrade_on_its_own_image(kube, jobs, gate, pod_history):
     job = half_done(jobs, gate, "upgraded")
     image = job.status().image
-    run("docker", "tag", image, "kubereduce:next")
-    run(tool("kind"), "load", "docker-image", "--name", CLUSTER, "kubereduce:next")
+    names = [f"docker.io/library/{name}" for name in (image, "kubereduce:next")]
+    for node in kube.get("nodes")["items"]:
+        containerd(node["metadata"]["name"], "images", "tag", "--force", *names)
     release = kube.within("kubereduce")
     chart = ROOT / "charts/kubereduce"
     release.helm("upgrade", "kubereduce", chart, "--reuse-values", "--set=image.tag=next", "--wait")

@@ -14,7 +14,7 @@
 {{- $s3 = dict
   "endpoint" (printf "http://%s.%s.svc:9000" $name .Release.Namespace)
   "region" "us-east-1"
-  "accessKeyId" "kubereduce"
+  "accessKeyId" (get $kept "MINIO_ROOT_USER" | b64dec | default (randAlphaNum 20))
   "secretAccessKey" (get $kept "MINIO_ROOT_PASSWORD" | b64dec | default (randAlphaNum 40))
   "staging" (printf "s3://%s/_submitted" .Values.minio.bucket)
 }}

@@ -8,12 +8,12 @@ from kubereduce.cluster.api import UnreachableError
 from kubereduce.cluster.delivery import Delivery
 from kubereduce.cluster.jobs import Cluster, Job
 from kubereduce.cluster.staging import Staging
-from kubereduce.cluster.transfer import describe, transfer
+from kubereduce.cluster.transfer import Copy, describe, transfer
 from kubereduce.cluster.uploads import local_paths, mirrored, uploads_for
 from kubereduce.errors import UsageError
 from kubereduce.manifest import STANDARD_OUTPUT, Manifest
 from kubereduce.output.rules import check_apart
-from kubereduce.spec import JobSpec
+from kubereduce.spec import JobSpec, Output
 from kubereduce.spec.cluster import MAX_NAME_LENGTH, cluster_problems
 from kubereduce.storage import is_remote, join, store_for
 
@@ -41,15 +41,12 @@ def submit(
     if not local_paths(spec) and manifest.config_map is None:
         return Submission(_create(cluster, metadata, spec))
 
-    delivery = None
-    if not is_remote(output.path) and output.path != STANDARD_OUTPUT:
-        check_apart(output.path, spec.input.paths)
-        delivery = Delivery.reserve(output.path, output.overwrite)
     with cluster.storage(spec.storage_secret) as access:
         staging = Staging.fresh(cluster, _root(root or access.staging, output.path), name)
         if not is_remote(output.path):
             spec = manifest.writing_to(staging.output).spec
         copies = uploads_for(spec, staging.uploads)
+        delivery = _delivery_to(output, copies)
         spec = mirrored(spec, staging.uploads)
         config_map_folder = join(staging.uploads, "_config_map")
         if manifest.config_map is not None:
@@ -72,6 +69,13 @@ def submit(
             raise
         staging.mark(delivered=False)
     return Submission(job, None if is_remote(output.path) else staging, delivery)
+
+
+def _delivery_to(output: Output, uploads: list[Copy]) -> Delivery | None:
+    if is_remote(output.path) or output.path == STANDARD_OUTPUT:
+        return None
+    check_apart(output.path, (each.source.path for each in uploads))
+    return Delivery.reserve(output.path, output.overwrite)
 
 
 def _create(

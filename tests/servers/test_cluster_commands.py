@@ -1,0 +1,256 @@
+"""The commands against a real API server, operator and store. Pods run as processes."""
+
+import gzip
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.commands import KUBEREDUCE, parts_in
+from tests.support.control_plane import (
+    Bench,
+    Operator,
+    assignment_of,
+    has_terminated,
+    install_crd,
+    manifest,
+)
+from tests.support.tools import run
+from tests.support.waiting import wait_for
+
+JOB = """
+def mapper(offset, line):
+    print("mapping", line)
+    yield "numbers", int(line)
+
+def reducer(key, numbers):
+    yield key, list(numbers)
+"""
+
+
+class User:
+    """Works in a folder, and has no S3 settings of their own."""
+
+    def __init__(self, kube, bucket, folder):
+        self.bench, self.bucket, self.folder = Bench(kube), bucket, folder
+        self._env = {name: value for name, value in os.environ.items() if "_KEY" not in name}
+        self._env["AWS_ENDPOINT_URL"] = "http://127.0.0.1:1"
+
+    def write(self, **files):
+        for name, text in files.items():
+            file = self.folder / name
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+
+    def start(self, command, *arguments):
+        words = [KUBEREDUCE, command, "--namespace", self.bench.namespace, *arguments]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(words, cwd=self.folder, env=self._env, **pipes)
+
+    def __call__(self, *arguments, exits=0):
+        with self.start(*arguments) as process:
+            try:
+                wait_for(lambda: self.run_pods() or process.poll() is not None, "the command")
+            finally:
+                process.kill()
+            out, errors = process.communicate()
+        assert process.returncode == exits, errors
+        assert "Traceback" not in errors
+        return subprocess.CompletedProcess(arguments, exits, out, errors)
+
+    def run_pods(self):
+        assignment, outcome = self.folder.parent / "assignment", self.folder.parent / "outcome"
+        for pod in self.bench.call("GET", self.bench.pods_path)["items"]:
+            if not has_terminated(pod):
+                assignment.write_text(assignment_of(pod).model_dump_json())
+                task = [sys.executable, "-m", "kubereduce.tasks", assignment, outcome]
+                done = run(*task, check=False, env=os.environ | {"PYTHONHASHSEED": "0"})
+                self.bench.end(pod, done.returncode, outcome.read_text())
+
+    def staged(self):
+        return self.bucket.keys("_submitted/")
+
+
+@pytest.fixture(scope="module")
+def namespace(api_server, tmp_path_factory):
+    install_crd(api_server)
+    kube = api_server.new_namespace()
+    with Operator(kube.kubeconfig, tmp_path_factory.mktemp("operator"), namespaces=kube.namespace):
+        yield kube
+
+
+@pytest.fixture
+def user(namespace, bucket, tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(namespace.kubeconfig))
+    settings = bucket.server.environment | {"KUBEREDUCE_STAGING": bucket.url("_submitted")}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "kubereduce-storage"}}
+    namespace.apply(secret | {"stringData": settings})
+    user = User(namespace, bucket, tmp_path / "home")
+    user.write(**{"job.py": JOB, "in/a.txt": "1\n2\n"})
+    yield user
+    namespace.kubectl("delete", "mrj", "--all")
+    user.run_pods()
+
+
+def test_submit_uploads_just_the_input_and_gives_the_bytes_of_a_local_run(user):
+    user.write(**{"in/b [1].txt": "3", "in/deep/c.txt": "4", "in/.hidden": "x", "in/no.bak": "x"})
+    job = ["job.py", "--input=in", "--set=input.exclude=['*.bak']"]
+    submitted = user("submit", *job, "--output=there")
+    run(KUBEREDUCE, "run", *job, "--output=here", cwd=user.folder)
+
+    assert parts_in(user.folder / "there") == parts_in(user.folder / "here")
+    assert user("cat", "there").stdout == "numbers\t[1,2,3,4]\n"
+    assert sorted(path.name for path in (user.folder / "there").glob("_*")) == [
+        "_SUCCESS",
+        "_history",
+    ]
+    assert "Uploading 4 files" in submitted.stderr
+    assert "MAP_INPUT_RECORDS" in submitted.stderr
+    assert submitted.stdout == ""
+
+
+def test_a_package_and_its_side_files_are_shipped_and_the_output_is_printed(user):
+    job = "from .rate import RATE\n"
+    job += "def mapper(_, line):\n    yield open('unit').read(), int(line) * RATE"
+    user.write(
+        **{"fx/__init__.py": job, "fx/rate.py": "RATE = 10", "fx/.env": "key", "u.txt": "kr"}
+    )
+    done = user("submit", "fx", "--input=in/*.txt", "--set=code.files=[u.txt#unit]", "--reducers=0")
+    assert done.stdout == "kr\t10\nkr\t20\n"
+    assert not [key for key in user.staged() if key.endswith(".env")]
+
+
+def test_a_config_map_in_the_manifest_goes_with_the_job(user):
+    code = {"kind": "ConfigMap", "metadata": {"name": "code"}, "data": {"job.py": JOB}}
+    out = user.bucket.url("out")
+    job = manifest(code={"configMap": "code"}, input={"inline": "7"}, output={"path": out})
+    user.write(**{"job.yaml": f"{json.dumps(code)}\n---\n{json.dumps(job)}"})
+    shown = json.loads(user("submit", "job.yaml", "-o", "json").stdout)
+    assert shown["status"]["phase"] == "Succeeded"
+    assert shown["counters"]["MAP_INPUT_RECORDS"] == 1
+    assert user("cat", shown["metadata"]["name"]).stdout == "numbers\t[7]\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "exits", "complaint"),
+    [
+        (["--input=nowhere"], 1, "nowhere matches no file"),
+        (["--input=in", "--output=in"], 1, "holds the job's input"),
+        (["--input=job.py", "--output=in"], 1, "already exists"),
+        (["--input=in", "--name=Not_A_Name"], 2, "metadata.name"),
+        (["--input=in", "--set=storageSecret=none"], 2, "no storage Secret none"),
+    ],
+)
+def test_what_is_wrong_is_refused_before_anything_is_uploaded(user, arguments, exits, complaint):
+    assert complaint in user("submit", "job.py", *arguments, exits=exits).stderr
+    assert user.staged() == []
+    assert json.loads(user("status", "-o", "json").stdout)["items"] == []
+
+
+def test_overwriting_a_local_output_leaves_no_old_part(user):
+    run(KUBEREDUCE, "run", "job.py", "--input=in", "--output=out", "--reducers=2", cwd=user.folder)
+    user("submit", "job.py", "--input=in", "--output=out", "--set=output.overwrite=true")
+    assert parts_in(user.folder / "out") == {"part-r-00000": b"numbers\t[1,2]\n"}
+
+
+def test_a_failed_job_can_be_looked_into_and_retried(user):
+    user.write(**{"in/a.txt": "1\n\x1b[2Jn/a\n"})
+    job = ["job.py", "--input=in", "--output=out", "--name=broken", "--set=maxAttempts=1"]
+    assert "in/a.txt at byte 2" in user("submit", *job, exits=1).stderr
+    assert not (user.folder / "out").exists()
+    assert "ValueError" in user("status", "broken", exits=1).stdout
+    assert "has no output" in user("cat", "broken", exits=1).stderr
+    assert "already exists" in user("submit", *job, exits=2).stderr
+    assert "not started reduce 0" in user("logs", "broken", "reduce", "0", exits=2).stderr
+    user.bench.kube.kubectl("delete", "pods", "--all")
+    assert "mapping \\x1b[2Jn/a" in user("logs", "broken").stdout
+
+    assert "reducers" in user("retry", "broken", "--set=reducers=2", exits=2).stderr
+    user("retry", "broken", "--set=input.maxBadRecords=1")
+    user("cp", "broken", "out")
+    assert parts_in(user.folder / "out") == {"part-r-00000": b"numbers\t[1]\n"}
+    assert "nothing to retry" in user("retry", "broken", exits=2).stderr
+
+
+def test_ctrl_c_detaches_and_the_job_goes_on(user):
+    with user.start("submit", "job.py", "--input=in", "--name=left") as submit:
+        next(line for line in submit.stderr if line.startswith("left: "))
+        submit.send_signal(signal.SIGINT)
+        assert "Detached: left goes on running" in submit.stderr.read()
+    assert submit.returncode == 130
+    assert "left: Succeeded" in user("status", "--watch", "left").stderr
+    assert user("cat", "left").stdout == "numbers\t[1,2]\n"
+
+
+def test_watching_a_job_that_is_deleted_ends_saying_so(user):
+    user("submit", "job.py", "--input=in", "--name=doomed", "--detach")
+    with user.start("status", "--watch", "doomed") as watch:
+        watch.stderr.readline()
+        user.bench.delete("doomed")
+        assert "doomed was deleted" in watch.stderr.read()
+    assert watch.returncode == 1
+
+
+def test_a_job_that_expires_as_it_ends_still_delivers(user):
+    done = user("submit", "job.py", "--input=in", "--set=ttlSecondsAfterFinished=0")
+    assert done.stdout == "numbers\t[1,2]\n"
+
+
+def test_the_next_submit_removes_what_deleted_jobs_staged_but_no_unfetched_output(user):
+    job = ["submit", "job.py", "--input=in", "--reducers=0"]
+    user(*job, "--name=fetched")
+    user(*job, "--name=unfetched", "--detach")
+    user(*job, "--name=present", "--detach")
+    user("status", "--watch", "unfetched")
+    user.bench.kube.kubectl("delete", "mrj", "fetched", "unfetched")
+    user(*job, "--name=next", "--detach")
+
+    def kept_by(name):
+        return {key.split("/")[3] for key in user.staged() if f"/{name}." in key}
+
+    assert kept_by("fetched") == set()
+    assert kept_by("unfetched") == {"output"}
+    assert "uploads" in kept_by("present")
+
+
+def test_cp_copies_files_and_folders_both_ways(user, bucket):
+    user.write(**{"in/deep/b+c %20.txt": "3\n"})
+    user("cp", "in", bucket.url("tree"))
+    user("cp", "job.py", bucket.url("code/"))
+    user("cp", "job.py", "in/a.txt", bucket.url("two"))
+    tree = ["tree/a.txt", "tree/deep/b+c %20.txt"]
+    assert bucket.keys() == ["code/job.py", *tree, "two/a.txt", "two/job.py"]
+    user("cp", bucket.url("tree"), "back")
+    assert (user.folder / "back/deep/b+c %20.txt").read_text() == "3\n"
+    assert "does not exist" in user("cp", bucket.url("tre"), "back", exits=2).stderr
+
+
+def test_cp_does_not_mix_two_jobs_outputs(user):
+    for output in "one", "two":
+        run(KUBEREDUCE, "run", "job.py", "--input=in", "--output", output, cwd=user.folder)
+    assert "would mix" in user("cp", "one", "two", exits=2).stderr
+
+
+def test_cat_decompresses_a_file_and_refuses_an_unfinished_output(user, bucket):
+    assert user("cat", bucket.put("out/part.gz", gzip.compress(b"text"))).stdout == "text"
+    assert "_SUCCESS" in user("cat", bucket.url("out"), exits=1).stderr
+
+
+def test_with_an_endpoint_of_ones_own_cat_needs_no_cluster(bucket):
+    assert run(KUBEREDUCE, "cat", bucket.put("a.txt", b"text")).stdout == "text"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [(["missing"], "has no job missing"), (["--context=elsewhere"], "elsewhere")],
+)
+def test_a_wrong_name_is_bad_usage(user, arguments, complaint):
+    assert complaint in user("status", *arguments, exits=2).stderr
+
+
+def test_with_no_kubeconfig_the_command_says_how_to_get_a_cluster():
+    refused = run(KUBEREDUCE, "status", check=False)
+    assert (refused.returncode, "make cluster" in refused.stderr) == (2, True)
