@@ -17,7 +17,7 @@ from kubereduce.storage.ahead import map_ahead
 _WINDOW_BYTES = 2**12
 # Compressed and Parquet pieces can only be read through. Past both bounds, some stand for the rest.
 _SCANNED_BYTES = 2**29
-_SCANNED_PIECES = 16
+_POINTS_A_SCANNED_PIECE = 16
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 Sample = tuple[Block, float]
@@ -50,7 +50,7 @@ def sample_blocks(
     ]
     for samples in map_ahead(lambda spot: _window(*spot), spots):
         yield from samples
-    for piece, offsets, stands_for in _spread(scanned, _scan_step(scanned, step)):
+    for piece, offsets, stands_for in _spread(scanned, _scan_step(scanned, step, points)):
         weight = len(offsets) * stands_for / piece.length
         yield from _scan(open_reader(piece), weight, min(1, weight * _WINDOW_BYTES / step))
 
@@ -71,12 +71,12 @@ def _spread(pieces: list[Piece], step: float) -> Iterator[tuple[Piece, Indexes, 
             yield pieces[at], points[owners == at] - (ends[at] - pieces[at].length), float(step)
 
 
-def _scan_step(pieces: list[Piece], step: float) -> float:
+def _scan_step(pieces: list[Piece], step: float, points: int) -> float:
     total = sum(piece.length for piece in pieces)
     largest = max((piece.length for piece in pieces), default=0)
     if total <= _SCANNED_BYTES:
         return step
-    return max(step, total / max(_SCANNED_PIECES, _SCANNED_BYTES / largest))
+    return max(step, total / max(points / _POINTS_A_SCANNED_PIECE, _SCANNED_BYTES / largest))
 
 
 def _window(reader: Reader, piece: Piece, at: int, stands_for: float) -> list[Sample]:

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from kubereduce.formats import sampling
 from kubereduce.formats.sampling import sample_blocks
 from tests.local.formats.harness import plan
 
@@ -45,6 +46,15 @@ def test_the_weighted_sample_of_sorted_input_has_its_quantiles(tmp_path, make):
     assert len(numbers) < COUNT / 2
     for share in (0.1, 0.25, 0.5, 0.75, 1):
         assert weights[numbers < share * COUNT].sum() / COUNT == pytest.approx(share, abs=0.04)
+
+
+def test_some_archives_stand_for_the_rest_when_there_are_too_many_to_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "_SCANNED_BYTES", 1)
+    for number in range(64):
+        (tmp_path / f"{number:02}.gz").write_bytes(gzip.compress(b"line\n" * 1000, 0))
+    sample = list(sample_blocks(*plan(tmp_path), points=64))
+    assert len({block.path for block, _ in sample}) == 4
+    assert sum(len(block) * weight for block, weight in sample) == pytest.approx(64_000, rel=0.02)
 
 
 def test_a_small_input_is_its_own_sample_less_its_bad_records(tmp_path):

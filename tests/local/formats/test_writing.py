@@ -192,6 +192,20 @@ def test_fields_that_do_not_fit_output_columns_are_refused(tmp_path, pair):
         write(tmp_path, [pair], format="csv", columns=columns)
 
 
+@pytest.mark.parametrize("kind", TABLES)
+def test_an_output_with_no_rows_lacks_none_of_the_next_jobs_columns(tmp_path, kind):
+    write(tmp_path, [], format=kind)
+    assert values(tmp_path, columns=[{"name": "salary"}]) == []
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_typed_columns_are_the_same_in_every_part(tmp_path, kind):
+    columns = [{"name": "day", "type": "date"}, {"name": "n", "type": "float"}]
+    write(tmp_path, [], [("2024-01-02", 1)], [(None, 2.5)], format=kind, columns=columns)
+    found = query(f"select day, n from '{tmp_path}/*.{kind}'")
+    assert found == [(date(2024, 1, 2), 1.0), (None, 2.5)]
+
+
 def test_several_fields_are_numbered(tmp_path):
     files = write(tmp_path, [(("a", "b"), 1)], format="csv", compression="xz")
     assert list(files) == ["part-r-00000.csv.xz"]
