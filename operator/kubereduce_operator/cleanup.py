@@ -6,7 +6,6 @@ import time
 
 from kubereduce.protocol import Attempt, Phase, Task
 from kubereduce.scheduler import Start, State
-from kubereduce.scheduler.launch import memory_for
 from kubereduce_operator.api import Api, ApiError
 from kubereduce_operator.attempts import Attempts
 from kubereduce_operator.job import Job
@@ -17,21 +16,23 @@ from kubereduce_operator.settings import Settings
 log = logging.getLogger(__name__)
 
 CLEANUP = Attempt(Task(0, Phase.CLEANUP), 0)
+CLEANUP_MEMORY_BYTES = 512 * 2**20
 MAX_CLEANUP_SECONDS = 1800
-# A job is often deleted for its bad image or missing Secret, which its cleanup shares.
+# The job's Secret is often deleted along with it, and then its cleanup can never start.
 MAX_BLOCKED_SECONDS = 60
 
 
 async def clean_up_after(job: Job, attempts: Attempts, api: Api, settings: Settings) -> None:
+    has_run = job.status.progress.has_run
     # A task that still ran could write again behind the cleanup. This wait is bounded, as a pod
     # counts as ended once the grace of its deletion has run out.
     while seen := [p.seen_at(time.time()) for at, p in attempts.pods(job).items() if at != CLEANUP]:
+        has_run |= any(each.started_at is not None for each in seen)
         await attempts.remove(job, seen)
         await asyncio.sleep(0.2)
-    progress = job.status.progress
-    if progress.succeeded or not progress.unused_number:
+    if job.status.progress.succeeded or not has_run:
         return
-    start = Start(CLEANUP, memory_for(job.spec, Phase.CLEANUP, 0, settings.policy))
+    start = Start(CLEANUP, CLEANUP_MEMORY_BYTES)
     try:
         await api.create("pods", build_pod(job, start, settings))
     except ApiError as error:

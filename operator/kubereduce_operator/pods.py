@@ -113,6 +113,10 @@ def build_pod(job: Job, start: Start, settings: Settings) -> Object:
 
 
 def _resources(wishes: Pod, start: Start, settings: Settings) -> Object:
+    if start.attempt.task.phase == Phase.CLEANUP:
+        # It only deletes, so it should not queue for the job's GPUs. A quota may demand limits.
+        memory = {"memory": _quantity(start.memory_bytes)}
+        return {"requests": {"cpu": "100m"} | memory, "limits": {"cpu": "1"} | memory}
     asked = wishes.resources_for(start.attempt.task.phase)
     # When the limit has been raised after an OOM kill, the request grows in proportion.
     limit = asked.memory_limit(default=settings.policy.memory_bytes)

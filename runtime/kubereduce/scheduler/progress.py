@@ -67,6 +67,8 @@ class Progress(Model):
 
     counters: dict[str, int] = Field(default={})
     setbacks: list[Setback] = Field(default=[])
+    # Until an attempt has run, the job has left nothing in the store.
+    has_run: bool = False
     retries: int = 0
     active_since: float | None = None
     suspended: bool = False

@@ -56,6 +56,8 @@ class _Rules:
     alarms: list[float] = field(default_factory=list)
 
     def apply(self) -> None:
+        if any(seen.started_at is not None for seen in self.seen.values()):
+            self.ledger.note(has_run=True)
         self._take_retry()
         if not self.ledger.job.finished:
             self._record_ends()

@@ -58,8 +58,8 @@ def test_with_every_event_missed_the_periodic_list_does_it_all(bench):
         bench.start_mapping(maps=2)
         bench.delete_pod(bench.pod("s1-map-1-0"))
         assert bench.finish().progress.winners["0/map"] == "0,1"
-        bench.submit("doomed")
-        bench.pod("s1-plan-0-0", "doomed")
+        bench.start_mapping("doomed", maps=1)
+        bench.pod("s1-map-0-0", "doomed")
         bench.delete("doomed")
         bench.wait_for_pods("s1-cleanup-0-0", job="doomed")
 

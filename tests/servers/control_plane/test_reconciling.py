@@ -197,11 +197,10 @@ def test_a_job_fails_at_its_deadline_and_is_deleted_after_its_ttl(bench):
     bench.wait_for_pods()
     bench.edit(ttlSecondsAfterFinished=1)
     wait_for(lambda: bench.job() is None, "the job to expire")
-    bench.wait_for_pods("s1-cleanup-0-0")
 
 
 def test_a_deleted_job_is_cleaned_up_after_its_pods_have_ended(bench):
-    bench.start_mapping(maps=1)
+    bench.start_mapping(maps=1, pod={"resources": {"limits": {"example.com/gpu": 1}}})
     mapper = bench.pod("s1-map-0-0")
     bench.run(mapper)
     bench.delete()
@@ -212,8 +211,27 @@ def test_a_deleted_job_is_cleaned_up_after_its_pods_have_ended(bench):
     cleanup = bench.pod("s1-cleanup-0-0")
     assert "ownerReferences" not in cleanup["metadata"]
     assert assignment_of(cleanup).job_uid == assignment_of(mapper).job_uid
+    assert container(cleanup)["resources"]["limits"] == {"cpu": "1", "memory": "512Mi"}
     bench.succeed(cleanup)
     bench.wait_for_pods()
+
+
+def test_a_deleted_job_is_cleaned_up_only_if_one_of_its_pods_ever_ran(bench):
+    bench.submit("idle")
+    bench.pod("s1-plan-0-0", "idle")
+    bench.delete("idle")
+    bench.wait_for_pods(job="idle")
+
+    bench.submit()
+    plan = bench.pod("s1-plan-0-0")
+    bench.run(plan)
+    bench.edit(suspend=True)
+    bench.wait_for_phase("Suspended")
+    bench.end(plan, 143)
+    bench.wait_for_pods()
+    bench.delete()
+    bench.wait_for_pods("s1-cleanup-0-0")
+    assert bench.pods("idle") == {}
 
 
 def test_a_job_made_again_under_one_name_starts_afresh_and_a_success_needs_no_cleanup(bench):
