@@ -1,6 +1,7 @@
 """Fixtures for all tiers. A server starts when a test first asks for it."""
 
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,6 +19,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and would pass that on to the commands under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # No test may find the developer's own cloud account or cluster.
 for name in [name for name in os.environ if name.startswith("AWS_")]:

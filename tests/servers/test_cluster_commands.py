@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from kubereduce.cluster import Cluster
 from tests.support.commands import KUBEREDUCE, parts_in
 from tests.support.control_plane import (
     Bench,
@@ -172,6 +173,9 @@ def test_a_failed_job_can_be_looked_into_and_retried(user):
     user("retry", "broken", "--set=input.maxBadRecords=1")
     user("cp", "broken", "out")
     assert parts_in(user.folder / "out") == {"part-r-00000": b"numbers\t[1]\n"}
+    assert user("logs", "broken", "reduce", "0").stdout == ""
+    assert "mapping 1" in user("logs", "broken", "map", "0", "--attempt=1").stdout
+    assert "no log" in user("logs", "broken", "map", "0", "--attempt=2", exits=2).stderr
     assert "nothing to retry" in user("retry", "broken", exits=2).stderr
 
 
@@ -192,6 +196,38 @@ def test_watching_a_job_that_is_deleted_ends_saying_so(user):
         user.bench.delete("doomed")
         assert "doomed was deleted" in watch.stderr.read()
     assert watch.returncode == 1
+
+
+def test_a_watch_catches_up_when_the_server_has_forgotten_its_place(user):
+    user("submit", "job.py", "--input=in", "--name=old", "--detach")
+    cluster = Cluster(user.bench.namespace)
+    before = cluster.job("old")
+    before.resource["metadata"]["resourceVersion"] = "1"
+    user("status", "--watch", "old")
+    assert [job.ended for job in cluster.watch(before)] == [False, True]
+
+
+def test_the_secret_gives_its_keys_alone_and_leaves_our_environment_as_it_was(user, monkeypatch):
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "my own")
+    patch = json.dumps({"stringData": {"AWS_CONFIG_FILE": "/theirs"}})
+    user.bench.kube.kubectl("patch", "secret", "kubereduce-storage", "-p", patch)
+    before = dict(os.environ)
+    with Cluster(user.bench.namespace).storage() as access:
+        assert os.environ == before
+    del before["AWS_SESSION_TOKEN"]
+    assert access.environment == before
+
+
+def test_ctrl_c_during_an_upload_leaves_nothing(user, proxy):
+    patch = json.dumps({"stringData": {"AWS_ENDPOINT_URL": proxy.endpoint}})
+    user.bench.kube.kubectl("patch", "secret", "kubereduce-storage", "-p", patch)
+    with (user.folder / "in/vast.txt").open("wb") as sparse:
+        sparse.truncate(4 * 2**30)
+    with user.start("submit", "job.py", "--input=in") as submit:
+        wait_for(lambda: any("partNumber" in each.path for each in proxy.requests), "the upload")
+        submit.send_signal(signal.SIGINT)
+    assert submit.returncode == 130
+    assert user.staged() == user.bucket.unfinished_uploads() == []
 
 
 def test_a_job_that_expires_as_it_ends_still_delivers(user):
@@ -237,6 +273,7 @@ def test_cp_does_not_mix_two_jobs_outputs(user):
 def test_cat_decompresses_a_file_and_refuses_an_unfinished_output(user, bucket):
     assert user("cat", bucket.put("out/part.gz", gzip.compress(b"text"))).stdout == "text"
     assert "_SUCCESS" in user("cat", bucket.url("out"), exits=1).stderr
+    assert "does not exist" in user("cat", bucket.url("nothing"), exits=2).stderr
 
 
 def test_with_an_endpoint_of_ones_own_cat_needs_no_cluster(bucket):

@@ -201,8 +201,10 @@ def cat(
             path = place.contents()
             if store_for(path).stat(path):
                 sys.stdout.buffer.writelines(read_decompressed(path))
-            else:
+            elif store_for(path).children(path):
                 print_output(path)
+            else:
+                raise UsageError(f"{path} does not exist")
 
 
 def cp(

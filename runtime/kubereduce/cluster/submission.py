@@ -42,7 +42,9 @@ def submit(
         return Submission(_create(cluster, metadata, spec))
 
     with cluster.storage(spec.storage_secret) as access:
-        staging = Staging.fresh(cluster, _root(root or access.staging, output.path), name)
+        staging = Staging.fresh(
+            cluster, _root(root or access.staging, output.path, cluster.namespace), name
+        )
         if not is_remote(output.path):
             spec = manifest.writing_to(staging.output).spec
         copies = uploads_for(spec, staging.uploads)
@@ -92,14 +94,15 @@ def _labels_and_annotations(manifest: Manifest) -> dict[str, Any]:
     }
 
 
-def _root(named: str | None, output: str) -> str:
-    if named and is_remote(named):
-        return named
-    if is_remote(output) and not named:
-        return f"s3://{output.split('/')[2]}/_submitted"
+def _root(named: str | None, output: str, namespace: str) -> str:
+    if named and not is_remote(named):
+        raise UsageError(f"the staging folder {named} must start with s3://")
+    if named or is_remote(output):
+        return named or f"s3://{output.split('/')[2]}/_submitted"
     raise UsageError(
-        "this job has local files, which need a place in the store. Add --staging "
-        "s3://BUCKET/FOLDER, or put that in the storage Secret as KUBEREDUCE_STAGING."
+        f"this job has local files, and no storage Secret in namespace {namespace} has a "
+        "KUBEREDUCE_STAGING to say where they go. Add --staging s3://BUCKET/FOLDER; or, for the "
+        "chart's store, list the namespace in its jobNamespaces."
     )
 
 

@@ -1,6 +1,9 @@
 """Copying files and folders between the disk and a store."""
 
 from collections.abc import Iterable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from itertools import repeat
+from threading import Event
 from typing import NamedTuple
 
 from rich.filesize import decimal
@@ -8,8 +11,7 @@ from rich.filesize import decimal
 from kubereduce.errors import UsageError
 from kubereduce.output.layout import SUCCESS, TEMPORARY
 from kubereduce.output.success import read_success
-from kubereduce.storage import Entry, copy, join, store_for
-from kubereduce.storage.ahead import map_ahead
+from kubereduce.storage import Entry, join, store_for
 from kubereduce.workspace.archives import leaves_its_folder
 
 # Each upload holds a few parts in memory.
@@ -73,9 +75,13 @@ def transfer(copies: Iterable[Copy]) -> None:
     last: list[Copy] = []
     for each in copies:
         (last if each.target.endswith(f"/{SUCCESS}") else first).append(each)
-    for batch in first, last:
-        for _ in map_ahead(_copy, batch, _COPIES_AT_ONCE):
-            pass
+    over = Event()
+    with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+        try:
+            for batch in first, last:
+                list(pool.map(_copy, batch, repeat(over)))
+        finally:
+            over.set()  # After an error or Ctrl-C, the copies under way undo themselves.
 
 
 def describe(copies: list[Copy]) -> str:
@@ -83,5 +89,10 @@ def describe(copies: list[Copy]) -> str:
     return f"{len(copies):,} file{'s' * (len(copies) != 1)} ({size})"
 
 
-def _copy(each: Copy) -> None:
-    copy(each.source.path, each.target, each.source.version)
+def _copy(each: Copy, over: Event) -> None:
+    path, _, version = each.source
+    with store_for(each.target).create(each.target) as sink:
+        for chunk in store_for(path).stream(path, version=version):
+            if over.is_set():
+                raise CancelledError
+            sink.write(chunk)
