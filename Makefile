@@ -23,7 +23,7 @@ lint: $(DEV) | $(BIN)/helm $(BIN)/actionlint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/helm lint --strict $(CHART)
 	$(BIN)/actionlint
 
