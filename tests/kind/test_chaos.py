@@ -165,13 +165,16 @@ class Chaos(ExitStack):
             _, task, position, _ = attempt_of(pod).split("-")
             held = task == "reduce" or (task == "map" and int(position) > self.opened)
             running = task_state(pod) == "running" and "deletionTimestamp" not in pod["metadata"]
-            return held and running and pod["spec"]["nodeName"] in nodes
+            return held and running and pod["spec"]["nodeName"] in nodes and self.is_live(pod)
 
         held = until(lambda: list(filter(is_held, self.job.pods())), f"a task on {nodes}")
         return self.dice.choice(held)
 
     def see_given_up(self, pod):
-        self.job.reach(lambda status: attempt_of(pod) not in {a.slug for a in status.progress.live})
+        until(lambda: not self.is_live(pod), f"the operator to give up {attempt_of(pod)}")
+
+    def is_live(self, pod):
+        return attempt_of(pod) in {attempt.slug for attempt in self.job.status().progress.live}
 
     def is_ready(self, node):
         conditions = self.kube.get("node", node)["status"]["conditions"]
