@@ -1,7 +1,7 @@
 """What must hold of an output folder on any store. A subclass supplies the `folder` fixture."""
 
 from itertools import count
-from threading import Lock
+from threading import RLock
 
 import pytest
 
@@ -36,7 +36,7 @@ def words_in(folder):
 
 def commit_until(job, calls, monkeypatch):
     """Whether the commit was killed, before its change to the store with this number."""
-    kind, numbers, lock = type(store_for(job.output)), count(), Lock()
+    kind, numbers, lock = type(store_for(job.output)), count(), RLock()
 
     def mortal(change):
         def changed(store, *arguments):

@@ -126,7 +126,7 @@ def clean(
 
 @contextmanager
 def scratch_folder() -> Iterator[str]:
-    """For running task code in this process, which works in temporary folders and moves into one."""
+    """For task code in this process, which makes temporary folders and moves into one."""
     with tempfile.TemporaryDirectory(prefix="kubereduce-") as folder, chdir(Path.cwd()):
         earlier, tempfile.tempdir = tempfile.tempdir, folder
         try:

@@ -83,4 +83,4 @@ def _on_nodes(spans: list[Span]) -> Iterator[str]:
     if len({span.record.node for span in spans}) > 1:
         for node, times in Counter(span.record.node for span in troubles).most_common(1):
             if times >= 3 and times > 0.75 * len(troubles):
-                yield f"{times} of the {len(troubles)} attempts that had to be redone ran on {node}."
+                yield f"{times} of the {len(troubles)} attempts that were redone ran on {node}."

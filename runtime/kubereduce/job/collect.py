@@ -39,7 +39,7 @@ class Collector:
         values: list[Any] = []
         heartbeat.watch(self._role, keys)
         to_output, size = self._to_output, 0
-        # The usual cases of `as_pair` and `frozen` are spelled out, as a call would double the cost.
+        # The usual cases of `as_pair` and `frozen` are spelled out: a call would double the cost.
         for pair in islice(pairs, self._most_pairs):
             if type(pair) is not tuple:
                 pair = as_pair(pair, self._role)

@@ -22,7 +22,7 @@ class _Opaque:
     def _refuse(self, *_: object) -> NoReturn:
         raise TypeError
 
-    __eq__ = __ne__ = __bool__ = __hash__ = __repr__ = _refuse  # type: ignore[assignment]
+    __eq__ = __ne__ = __bool__ = __hash__ = __repr__ = _refuse
 
 
 def group_keys(group_key: Callable[[Any], Any], keys: pa.Array) -> pa.Array:

@@ -36,8 +36,7 @@ if not line:
 request = json.loads(line)
 if b"s3://" in line:
     import_module("kubereduce.storage.s3")
-in_hex = request["config_map"]
-files = in_hex and {name: bytes.fromhex(content) for name, content in in_hex.items()}
+files = {name: bytes.fromhex(content) for name, content in request["config_map"].items()}
 gc.freeze()
 gc.enable()
 with tempfile.TemporaryDirectory(prefix="kubereduce-") as folder:

@@ -68,12 +68,12 @@ class Launcher:
         assert self._process.stdin and self._process.stdout
         self._logs = Thread(target=self._pass_on, args=(log,), daemon=True)
         self._logs.start()
-        files = manifest.config_map
+        files = manifest.config_map or {}
         request = {
             "name": manifest.name,
             "spec": manifest.spec.to_json(),
             "workers": workers,
-            "config_map": files and {name: content.hex() for name, content in files.items()},
+            "config_map": {name: content.hex() for name, content in files.items()},
         }
         self._process.stdin.write(json.dumps(request).encode() + b"\n")
         self._process.stdin.flush()

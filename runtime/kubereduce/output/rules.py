@@ -15,7 +15,7 @@ def success_version(folder: str) -> str | None:
 
 
 def check_free(folder: str, overwrite: bool) -> list[str]:
-    """Refuse a folder that is in use. Returns the earlier job's files that a commit will replace."""
+    """Refuse a folder that is in use. Returns the earlier job's files, which a commit replaces."""
     if store_for(folder).stat(folder):
         raise JobError(f"the output {folder} is a file; output.path names a folder")
     names = files_in(folder)

@@ -56,7 +56,8 @@ def _ranks(keys: pa.Array) -> Numbers:
 
 def _order_of_distinct(strings: pa.Array) -> Numbers:
     """Sorts by the first eight bytes that differ anywhere, and leaves the ties to Arrow."""
-    shared = len(os.path.commonprefix(list(pc.min_max(strings).as_py().values())))
+    extremes = list(pc.min_max(strings).as_py().values())
+    shared = len(os.path.commonprefix(extremes))  # noqa: RUF071
     words = _words_at(strings, shared)
     order = np.argsort(words)
     words = words[order]

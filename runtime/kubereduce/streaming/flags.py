@@ -64,12 +64,5 @@ def _spelled(rest: list[str]) -> str:
 
 
 def paths_in(text: str) -> list[str]:
-    """Commas separate paths, and braces hold alternatives: `a,day{1,2}`."""
-    return [path for each in re.split(r",(?![^{]*\})", text) if each for path in _expanded(each)]
-
-
-def _expanded(path: str) -> list[str]:
-    if not (braces := re.search(r"\{([^{}]*)\}", path)):
-        return [path]
-    before, after = path[: braces.start()], path[braces.end() :]
-    return [whole for part in braces[1].split(",") for whole in _expanded(before + part + after)]
+    """Commas separate paths, but not inside a glob's braces: `a,day{1,2}`."""
+    return [path for path in re.split(r",(?![^{]*\})", text) if path]

@@ -1,4 +1,4 @@
-"""A plan task: settle all that a step's other tasks must agree on, and fail early if it is wrong."""
+"""A plan task: settle what a step's other tasks must agree on, and refuse a wrong job early."""
 
 import time
 

@@ -46,7 +46,7 @@ def copy_code(code: Code, config_map_folder: str | None, folder: str) -> CodeCop
 
 def write_config_map(files: dict[str, bytes] | None, parent: Path) -> str | None:
     """Off the cluster: the folder that a pod would have mounted."""
-    if files is None:
+    if not files:
         return None
     folder = str(parent / "config-map")
     for name, content in files.items():

@@ -16,7 +16,8 @@ from tests.support.engine import WORD_COUNT, new_job
 from tests.support.tools import UnavailableError
 
 HOSTILE = "</pre></title><script>document.title='owned'</script><img/src=x>"
-QUIET = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+QUIET = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync"
+QUIET += " --disable-background-networking --disable-component-update"
 
 
 class Page(HTMLParser):

@@ -98,7 +98,8 @@ def test_a_later_step_reads_the_counters_of_earlier_ones(run):
     def weigh(offset, line):
         context.count("weight", float(line))
         yield offset, float(line)
-    def share(offset, weight): yield offset, (weight / context.counters["weight"], context.counters["x"])
+    def share(offset, weight):
+        yield offset, (weight / context.counters["weight"], context.counters["x"])
     steps = [Step(mapper=weigh), Step(mapper=share)]
     """
     assert run(code, "1.5\n4.5\n", input__splitSize=4).lines == ["0\t0.25\t0", "4\t0.75\t0"]

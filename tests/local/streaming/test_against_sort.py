@@ -6,27 +6,11 @@ import subprocess
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-COMPARATOR = "mapreduce.job.output.key.comparator.class=org.apache.hadoop.mapreduce.lib.partition.KeyFieldBasedComparator"
-fields = st.sampled_from(
-    [
-        b"",
-        b"a",
-        b"ab",
-        b"B",
-        b"\xff",
-        b"a\x01",
-        b"0",
-        b"-0",
-        b"7",
-        b"007",
-        b"10",
-        b"-2",
-        b"-10",
-        b"-1",
-        b"-1.5",
-    ]
-    + [b"1.50", b"1.5", b".5", b"0.05", b"3x", b" 4", b"9" * 30, b"9" * 29 + b"8"]
-)
+COMPARATOR = "mapreduce.job.output.key.comparator.class="
+COMPARATOR += "org.apache.hadoop.mapreduce.lib.partition.KeyFieldBasedComparator"
+WORDS = b"|a|ab|B|\xff|a\x01"
+NUMBERS = b"0|-0|7|007|10|-2|-10|-1|-1.5|1.50|1.5|.5|0.05|3x| 4|%b9|%b8" % (b"9" * 29, b"9" * 29)
+fields = st.sampled_from(WORDS.split(b"|") + NUMBERS.split(b"|"))
 rows = st.lists(st.lists(fields, min_size=1, max_size=4), max_size=14)
 separators = st.sampled_from(["\t", ",", "|"])
 flags = st.sampled_from(["", "n", "r", "nr"])

@@ -47,7 +47,8 @@ def test_the_environment_names_each_packed_file_and_the_task(stream, tmp_path):
 
 
 def test_reporter_lines_count_and_reach_the_log(stream, capsys):
-    mapper = "while read x; do echo reporter:counter:mine,lines,2; done >&2; echo reporter:status:done >&2"
+    mapper = "while read x; do echo reporter:counter:mine,lines,2; done >&2"
+    mapper += "; echo reporter:status:done >&2"
     assert stream(b"a\nb\n", "", "-mapper", mapper).counters["mine.lines"] == 4
     assert capsys.readouterr().err == "status:done\n"
 
@@ -75,7 +76,8 @@ def test_input_formats(stream, flags, expected):
 
 
 def test_lazy_and_compressed_output(stream):
-    flags = "-D mapred.output.compress=true -D mapred.output.compression.codec=org.apache.hadoop.io.compress.GzipCodec"
+    flags = "-D mapred.output.compress=true"
+    flags += " -D mapred.output.compression.codec=org.apache.hadoop.io.compress.GzipCodec"
     ((name, part),) = stream(b"a\n", f"{flags} -numReduceTasks 4 -lazyOutput").parts.items()
     assert (name[-3:], gzip.decompress(part)) == (".gz", b"a\t\n")
 
@@ -188,8 +190,8 @@ def test_what_we_lack_and_could_change_the_result_is_refused_by_name(stream, fla
 
 
 def test_the_command_prints_a_manifest_and_a_line_for_each_tuning_option():
-    flags = "-D mapreduce.map.memory.mb=9 -Dmapred.job.name=Old_Job -D mapred.task.timeout=1500 -archives s3n://b/h.zip"
-    flags += " -input s3a://b/in -output s3a://b/out -mapper cat --manifest"
+    flags = "-D mapreduce.map.memory.mb=9 -Dmapred.job.name=Old_Job -D mapred.task.timeout=1500"
+    flags += " -archives s3n://b/h.zip -input s3a://b/in -output s3a://b/out -mapper cat --manifest"
     done = subprocess.run([KUBEREDUCE, "streaming", *flags.split()], capture_output=True, text=True)
     job = yaml.safe_load(done.stdout)
     assert done.stderr == "ignoring mapreduce.map.memory.mb, which only tunes Hadoop\n"

@@ -75,11 +75,14 @@ def test_a_pinned_object_that_changes_shrinks_or_goes_is_an_error(place):
 
 
 def test_deleting_a_folder_ends_its_uploads_and_spares_its_neighbours(place):
+    client = place.server.client
     for key in ("day1/a", "day10/a"):
         place.put(key, b"")
-        place.server.client.create_multipart_upload(Bucket=place.name, Key=f"{key}.part")
+        spared = client.create_multipart_upload(Bucket=place.name, Key=f"{key}.part")
     store_for(place.url("")).delete_folder(place.url("day1"))
     assert (place.keys(""), place.unfinished_uploads()) == (["day10/a"], ["day10/a.part"])
+    # MinIO would list it for every other bucket too.
+    client.abort_multipart_upload(Bucket=place.name, Key=spared["Key"], UploadId=spared["UploadId"])
 
 
 def test_a_write_that_fails_leaves_nothing(any_bucket):

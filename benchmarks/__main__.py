@@ -1,0 +1,21 @@
+"""python -m benchmarks [compare|growth|roads] [--megabytes N] [--runs N] [--only REGEX]
+
+Each prints tables for docs/performance.md. Run them on a quiet machine with two cores, or under
+`taskset -c 0,1`. `compare` needs a JDK, 17 or newer.
+"""
+
+import argparse
+import os
+import re
+from importlib import import_module
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+parser = argparse.ArgumentParser(usage=__doc__)
+parser.add_argument("suite", nargs="?", default="compare", choices=["compare", "growth", "roads"])
+parser.add_argument("--megabytes", type=int, default=256)
+parser.add_argument("--runs", type=int, default=3)
+parser.add_argument("--only", default="", help="the cases whose names match")
+arguments = parser.parse_args()
+suite = import_module(f"benchmarks.{arguments.suite}")
+suite.main(arguments.megabytes, arguments.runs, re.compile(arguments.only).search)

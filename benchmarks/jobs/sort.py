@@ -1,0 +1,2 @@
+def mapper(offset, line):
+    yield line[:10], line[11:]

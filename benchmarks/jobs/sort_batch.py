@@ -1,0 +1,2 @@
+def batch_mapper(batch):
+    return batch["key"], batch["value"]
