@@ -118,15 +118,13 @@ def test_editing_the_config_map_mid_job_changes_nothing(kube, jobs, gate):
 @pytest.fixture
 def service_mesh(kube):
     """Pods labelled `meshed` get a second container, which never ends."""
-    sidecar = """
-        Object{spec: Object.spec{containers: [Object.spec.containers{
-            name: "mesh", image: object.spec.containers[0].image, command: ["sleep", "infinity"],
-            securityContext: Object.spec.containers.securityContext{
-                allowPrivilegeEscalation: false,
-                capabilities: Object.spec.containers.securityContext.capabilities{drop: ["ALL"]}
-            }
-        }]}}
-    """
+    sidecar = """[JSONPatch{op: "add", path: "/spec/containers/-", value: Object.spec.containers{
+        name: "mesh", image: object.spec.containers[0].image, command: ["sleep", "infinity"],
+        securityContext: Object.spec.containers.securityContext{
+            allowPrivilegeEscalation: false,
+            capabilities: Object.spec.containers.securityContext.capabilities{drop: ["ALL"]}
+        }
+    }}]"""
     pods = {
         "apiGroups": [""],
         "apiVersions": ["v1"],
@@ -135,9 +133,7 @@ def service_mesh(kube):
     }
     policy = {
         "matchConstraints": {"resourceRules": [pods], "objectSelector": {"matchLabels": MESHED}},
-        "mutations": [
-            {"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": sidecar}}
-        ],
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": sidecar}}],
         "reinvocationPolicy": "Never",
     }
     head = {"apiVersion": "admissionregistration.k8s.io/v1beta1", "metadata": {"name": "mesh"}}

@@ -19,7 +19,7 @@ from tests.support.control_plane import (
     install_crd,
     manifest,
 )
-from tests.support.tools import run
+from tests.support.tools import run, tool
 from tests.support.waiting import wait_for
 
 JOB = """
@@ -286,6 +286,16 @@ def test_with_an_endpoint_of_ones_own_cat_needs_no_cluster(bucket):
 )
 def test_a_wrong_name_is_bad_usage(user, arguments, complaint):
     assert complaint in user("status", *arguments, exits=2).stderr
+
+
+def test_as_a_kubectl_plugin_it_takes_kubectls_flags_first(user):
+    user("submit", "job.py", "--input=in", "--name=listed", "--detach")
+    flags = ["-n", user.bench.namespace, "--context=test"]
+    path = {"PATH": str(KUBEREDUCE.parent)}
+    assert (
+        "listed"
+        in run(tool("kubectl"), "mapreduce", *flags, "status", env=os.environ | path).stdout
+    )
 
 
 def test_with_no_kubeconfig_the_command_says_how_to_get_a_cluster():

@@ -62,7 +62,15 @@ app.command(context_settings=streaming_command.SETTINGS)(streaming_command.strea
 def run_app() -> None:
     as_plugin = Path(sys.argv[0]).name == "kubectl-mapreduce"
     try:
-        app(prog_name="kubectl mapreduce" if as_plugin else "kubereduce")
+        app(_command_first(sys.argv[1:]), "kubectl mapreduce" if as_plugin else "kubereduce")
     except KubereduceError as error:
         say(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _command_first(words: list[str]) -> list[str]:
+    """People used to kubectl put its flags before the command too."""
+    at = 0
+    while at < len(words) and words[at].partition("=")[0] in ("-n", "--namespace", "--context"):
+        at += 1 if "=" in words[at] else 2
+    return [*words[at : at + 1], *words[:at], *words[at + 1 :]]
