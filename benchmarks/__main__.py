@@ -15,7 +15,12 @@ parser = argparse.ArgumentParser(usage=__doc__)
 parser.add_argument("suite", nargs="?", default="compare", choices=["compare", "growth", "roads"])
 parser.add_argument("--megabytes", type=int, default=256)
 parser.add_argument("--runs", type=int, default=3)
-parser.add_argument("--only", default="", help="the cases whose names match")
-arguments = parser.parse_args()
-suite = import_module(f"benchmarks.{arguments.suite}")
-suite.main(arguments.megabytes, arguments.runs, re.compile(arguments.only).search)
+parser.add_argument(
+    "--only",
+    default="",
+    type=lambda text: re.compile(text).search,
+    help="the cases whose names match",
+)
+parser.add_argument("--context", help="for roads: a cluster to run them on, with the chart's MinIO")
+options = parser.parse_args()
+import_module(f"benchmarks.{options.suite}").main(options)

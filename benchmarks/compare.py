@@ -1,7 +1,6 @@
 """kubereduce beside Hadoop, PySpark, Dask and DuckDB: the same files, two cores, equal outputs."""
 
 import hashlib
-import json
 import subprocess
 import sys
 from collections import defaultdict
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from benchmarks.chart import chart
 from benchmarks.data import FOLDER, file_of
 from benchmarks.measure import OUTPUT, header, measure, median, row, run_command, settings
 
@@ -31,8 +31,9 @@ IN_BATCHES = ("kubereduce batch", "Spark SQL", "DuckDB")
 MISSING = {("sort", "Dask bag"), *(("sessions", system) for system in IN_BATCHES)}
 
 
-def main(megabytes, runs, only):
+def main(options):
     """Systems take turns, so that a slow spell of the machine falls on all."""
+    megabytes, runs, only = options.megabytes, options.runs, options.only
     measures = defaultdict(lambda: defaultdict(list))
     for job, kind in INPUTS.items():
         systems = [
@@ -56,8 +57,10 @@ def main(megabytes, runs, only):
             if by_system.keys() & systems:
                 cells = (by_system.get(system) for system in systems)
                 row(job, *(f"{m.seconds:.2f} s, {m.memory:.0f} MB" if m else "" for m in cells))
-    (FOLDER / f"compare-{megabytes}.json").write_text(json.dumps(medians))
-    return medians
+    seconds = {
+        job: {s: by[s].seconds for s in PER_RECORD if s in by} for job, by in medians.items()
+    }
+    (FOLDER / f"compare-{megabytes}.svg").write_text(chart(seconds))
 
 
 def command_of(system, job, source):

@@ -9,16 +9,19 @@ QUERIES = {
     "wordcount": """
         select word, count(*) from (
             select unnest(string_split(line, ' ')) word
-            from read_csv($source, columns = {line: 'text'}, delim = '|', quote = '', auto_detect = false)
+            from read_csv($source, columns = {line: 'text'},
+                delim = '|', quote = '', auto_detect = false)
         ) group by word
     """,
     "salaries": """
         select org, avg(salary)
-        from read_csv($source, columns = {name: 'text', org: 'text', salary: 'bigint'}, auto_detect = false)
+        from read_csv($source, columns = {name: 'text', org: 'text', salary: 'bigint'},
+            auto_detect = false)
         group by org
     """,
     "sort": """
-        from read_csv($source, columns = {key: 'text', rest: 'text'}, delim = '\t', quote = '', auto_detect = false)
+        from read_csv($source, columns = {key: 'text', rest: 'text'},
+            delim = '\t', quote = '', auto_detect = false)
         order by key
     """,
 }

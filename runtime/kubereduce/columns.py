@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import repeat
-from operator import attrgetter, itemgetter
+from operator import attrgetter, countOf, itemgetter
 from types import NoneType
 from typing import Any, Self
 
@@ -101,8 +101,8 @@ def dict_keys(column: pa.Array) -> list[str] | None:
 
 def to_column(items: list[Any]) -> pa.Array:
     # Arrow's own inference would turn 1 into 1.0 beside 2.5, and tuples into lists.
-    kinds = set(map(type, items))
-    if kinds == {tuple} and len(widths := set(map(len, items))) == 1 and 0 not in widths:
+    kinds = _all_of(type, items)
+    if kinds == {tuple} and len(widths := _all_of(len, items)) == 1 and 0 not in widths:
         return tuples_of([to_column([*map(itemgetter(at), items)]) for at in range(len(items[0]))])
     kinds.discard(NoneType)
     if not kinds:
@@ -114,6 +114,13 @@ def to_column(items: list[Any]) -> pa.Array:
         except (OverflowError, UnicodeEncodeError):  # 2**70, or half a surrogate pair.
             pass
     return _pickled(items)
+
+
+def _all_of(measure: Callable[[Any], Any], items: list[Any]) -> set[Any]:
+    """Usually all items measure as the first does, which is twice as quick to check."""
+    if items and countOf(map(measure, items), first := measure(items[0])) == len(items):
+        return {first}
+    return set(map(measure, items))
 
 
 def _pickled(items: list[Any]) -> pa.Array:

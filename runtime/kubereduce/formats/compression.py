@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from kubereduce import heartbeat
 from kubereduce.errors import JobError
 from kubereduce.spec.data import Compression
 from kubereduce.storage import Sink, store_for
@@ -123,6 +124,7 @@ class SinkFile(io.RawIOBase):
     def write(self, data: Any, /) -> int:
         self._sink.write(data)
         self.size += len(data)
+        heartbeat.beat()
         return len(data)
 
 

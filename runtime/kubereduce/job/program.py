@@ -9,7 +9,6 @@ from kubereduce.columns import Pairs
 from kubereduce.formats.blocks import Block
 from kubereduce.job.bad_records import BadRecords
 from kubereduce.shuffle.groups import Groups, group_sorted
-from kubereduce.shuffle.key_columns import Numbers
 
 
 class Program(ABC):
@@ -28,8 +27,8 @@ class Program(ABC):
         return keys
 
     @abstractmethod
-    def partition_keys(self, pairs: Pairs) -> tuple[pa.Array, Numbers]:
-        """The keys whose hashes decide the reducers, and which of them is each pair's."""
+    def partition_keys(self, pairs: Pairs) -> pa.Array:
+        """For each pair, the key whose hash decides its reducer."""
 
     @abstractmethod
     def reduce(self, windows: Iterator[Groups], to_output: bool) -> Iterator[Pairs]: ...

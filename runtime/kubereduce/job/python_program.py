@@ -20,7 +20,7 @@ from kubereduce.job.program import Program
 from kubereduce.job.step import Step
 from kubereduce.job.values import GroupStream, Values
 from kubereduce.shuffle.groups import Groups, group_sorted, group_unsorted
-from kubereduce.shuffle.key_columns import Numbers, distinct, has_one_spelling
+from kubereduce.shuffle.key_columns import distinct, has_one_spelling
 from kubereduce.shuffle.keys import encode_key, plainest_spelling
 
 
@@ -54,12 +54,13 @@ class PythonProgram(Program):
         with blaming_the_job():
             return group_key.group_keys(self._step.group_key, keys)
 
-    def partition_keys(self, pairs: Pairs) -> tuple[pa.Array, Numbers]:
-        keys, codes = distinct(self.group_keys(pairs.keys))
-        if partition_key := self._step.partition_key:
-            with blaming_the_job():
-                keys = map_column(_in_one_spelling(partition_key, keys), keys)
-        return keys, codes
+    def partition_keys(self, pairs: Pairs) -> pa.Array:
+        keys = self.group_keys(pairs.keys)
+        if not (partition_key := self._step.partition_key):
+            return keys
+        keys, codes = distinct(keys)
+        with blaming_the_job():
+            return map_column(_in_one_spelling(partition_key, keys), keys).take(codes)
 
     def windows(self, sorted_pairs: Iterable[Pairs]) -> Iterator[Groups]:
         step = self._step

@@ -16,6 +16,7 @@ Numbers = NDArray[Any]
 # In these types each key has one spelling, so Arrow's equality is Python's.
 _ONE_SPELLING = (pa.string(), pa.binary(), pa.int64(), pa.date32(), pa.timestamp("us"))
 _NUMBER = np.dtype([("tag", "u1"), ("below", ">f8"), ("remainder", ">u2"), ("fraction", "u1")])
+_FIRST_BYTES = np.array([2**64 - 2 ** (64 - 8 * n) for n in range(9)], np.uint64)
 _MOMENT = np.dtype([("tag", "u1"), ("count", ">u8")])
 
 
@@ -75,6 +76,19 @@ def bytes_of(column: pa.Array) -> tuple[Numbers, Numbers]:
     _, offsets, data = column.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(column) + 1, column.offset * 4)
     return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+
+
+class Words:
+    """Reads eight bytes at any place as a number, so that NumPy can work on strings."""
+
+    def __init__(self, data: Numbers) -> None:
+        padded = np.concatenate([data, np.zeros(8, np.uint8)])
+        self._at: Numbers = np.ndarray(len(data) + 1, ">u8", padded, strides=(1,))
+
+    def between(self, starts: Numbers, ends: Numbers) -> Numbers:
+        """The first eight bytes of each stretch, filled up with zeros."""
+        starts = np.minimum(starts, ends)
+        return self._at[starts] & _FIRST_BYTES[np.minimum(ends - starts, 8)]
 
 
 def _changes(keys: pa.Array) -> Numbers:

@@ -8,16 +8,35 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kubereduce.columns import Pairs
-from kubereduce.shuffle.key_columns import Numbers, encode_column, starts_of_groups
+from kubereduce.shuffle.key_columns import Numbers, Words, bytes_of, encode_column, starts_of_groups
 from kubereduce.shuffle.sort import sort_order, stable_order
 
-_GOLDEN_RATIO = np.uint32(0x9E3779B1)
+# Changing these moves keys between parts.
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_SHORT_KEY_BYTES = 32
 
 
 def by_hash(keys: pa.Array, reducers: int) -> Numbers:
-    checksums = np.fromiter(map(zlib.crc32, encode_column(keys).to_pylist()), np.uint32, len(keys))
-    # A CRC is linear, so keys in a pattern would fall in a pattern; the product breaks that up.
-    return (checksums * _GOLDEN_RATIO).astype(np.uint64) * np.uint64(reducers) >> np.uint64(32)
+    """Short keys are hashed a word at a time, all at once, and long ones by a CRC each."""
+    encoded = encode_column(keys)
+    offsets, data = bytes_of(encoded)
+    words, lengths = Words(data), np.diff(offsets)
+    is_long = lengths > _SHORT_KEY_BYTES
+    hashes = np.zeros(len(keys), np.uint64)
+    # Zeros mix to zero, so the extra rounds that a longer neighbour brings change nothing.
+    for start in range(0, lengths.max(where=~is_long, initial=0), 8):
+        hashes += _mixed(words.between(offsets[:-1] + start, offsets[1:]) * np.uint64(start + 1))
+    if is_long.any():
+        hashes[is_long] = list(map(zlib.crc32, encoded.filter(is_long).to_pylist()))
+    return (_mixed(hashes) >> np.uint64(32)) * np.uint64(reducers) >> np.uint64(32)
+
+
+def _mixed(numbers: Numbers) -> Numbers:
+    numbers ^= numbers >> np.uint64(32)
+    numbers *= _MULTIPLIER
+    numbers ^= numbers >> np.uint64(29)
+    numbers *= _MULTIPLIER
+    return numbers
 
 
 def by_range(keys: pa.Array, boundaries: Sequence[bytes]) -> Numbers:

@@ -4,6 +4,7 @@ Keys become small integers that sort as they do, because NumPy sorts those with 
 instructions, ten times as fast as a sort that compares strings.
 """
 
+import math
 import os
 
 import numpy as np
@@ -11,11 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kubereduce.columns import holds_tuples
-from kubereduce.shuffle.key_columns import Numbers, bytes_of, encode_column
+from kubereduce.shuffle.key_columns import Numbers, Words, bytes_of, encode_column
+
+# Past these, comparing the strings themselves is quicker.
+_MOST_ROUNDS = 6
+_FEW_ROWS = 256
 
 
 def sort_order(keys: pa.Array) -> Numbers:
     """The rows by key; those of one key stay in the order they have."""
+    if _is_plain_text(keys) and _seem_distinct(keys):
+        return _order_of_strings(keys.view(pa.binary()))
     return stable_order(_ranks(keys))
 
 
@@ -46,36 +53,50 @@ def _ranks(keys: pa.Array) -> Numbers:
     if keys.type in (pa.int64(), pa.timestamp("us")) and not keys.null_count:
         numbers = keys.view(pa.int64()).to_numpy()
         return (numbers - numbers.min()).view(np.uint64)
-    if keys.null_count or keys.type not in (pa.string(), pa.binary()):
+    if not _is_plain_text(keys):
         keys = encode_column(keys)
     coded = keys.view(pa.binary()).dictionary_encode()
     ranks = np.empty(len(coded.dictionary), np.uint32)
-    ranks[_order_of_distinct(coded.dictionary)] = np.arange(len(ranks), dtype=np.uint32)
+    ranks[_order_of_strings(coded.dictionary)] = np.arange(len(ranks), dtype=np.uint32)
     return ranks[coded.indices.to_numpy()]
 
 
-def _order_of_distinct(strings: pa.Array) -> Numbers:
-    """Sorts by the first eight bytes that differ anywhere, and leaves the ties to Arrow."""
+def _is_plain_text(keys: pa.Array) -> bool:
+    return keys.type in (pa.string(), pa.binary()) and not keys.null_count
+
+
+def _seem_distinct(strings: pa.Array) -> bool:
+    """Were each string there twice, a sample of this size would show about eight repeats."""
+    size = min(len(strings), 4 * math.isqrt(len(strings)))
+    rows = np.arange(size) * len(strings) // size
+    return len(strings.take(rows).unique()) > size - 4
+
+
+def _order_of_strings(strings: pa.Array) -> Numbers:
+    """By a few bytes at a time, each round for only the rows that are still tied."""
     extremes = list(pc.min_max(strings).as_py().values())
-    shared = len(os.path.commonprefix(extremes))  # noqa: RUF071
-    words = _words_at(strings, shared)
-    order = np.argsort(words)
-    words = words[order]
-    same = np.concatenate([[False], words[1:] == words[:-1], [False]])
-    tied = np.flatnonzero(same[1:] | same[:-1])
+    done = len(os.path.commonprefix(extremes))  # noqa: RUF071
+    offsets, data = bytes_of(strings)
+    words, starts, ends = Words(data), offsets[:-1], offsets[1:]
+    order, tied = np.arange(len(strings)), np.arange(len(strings))
+    ties = np.zeros(len(strings), np.uint64)
+    for _ in range(_MOST_ROUNDS):
+        width = (64 - _bits(ties) - len(tied).bit_length()) // 8
+        if len(tied) < _FEW_ROWS or not width:
+            break
+        rows = order[tied]
+        numbers = words.between(starts[rows] + done, ends[rows]) >> np.uint64(64 - 8 * width)
+        numbers |= ties << np.uint64(8 * width)
+        by_number = stable_order(numbers)
+        numbers, order[tied] = numbers[by_number], rows[by_number]
+        same = np.concatenate([[False], numbers[1:] == numbers[:-1], [False]])
+        still = same[1:] | same[:-1]
+        if not still.any():
+            return order
+        tied, ties, done = tied[still], np.cumsum(~same[:-1][still], dtype=np.uint64), done + width
     rows = order[tied]
     order[tied] = rows[pc.sort_indices(strings.take(rows)).to_numpy()]
     return order
-
-
-def _words_at(strings: pa.Array, start: int) -> Numbers:
-    """Eight bytes of each string as a number, with zeros past its end."""
-    offsets, data = bytes_of(strings)
-    padded = np.concatenate([data, np.zeros(8, np.uint8)])
-    at_any_byte: Numbers = np.ndarray(len(data) + 1, ">u8", padded, strides=(1,))
-    words = at_any_byte[offsets[:-1] + start].astype(np.uint64)
-    spare_bits = (8 * np.clip(8 + start - np.diff(offsets), 0, 8)).astype(np.uint64)
-    return words >> spare_bits << spare_bits
 
 
 def _bits(numbers: Numbers) -> int:

@@ -16,7 +16,6 @@ from kubereduce.job import aggregates
 from kubereduce.job.collect import Collector
 from kubereduce.job.values import GroupStream
 from kubereduce.shuffle.groups import Groups
-from kubereduce.shuffle.key_columns import Numbers
 from kubereduce.spec.streaming import Streaming
 from kubereduce.streaming.lines import cut
 from kubereduce.streaming.program import StreamingProgram, Variables
@@ -51,7 +50,7 @@ class AggregateProgram(StreamingProgram):
             keys = tuples_of([pairs.keys.take(rows), parsed.keys])
             yield kind.on_columns.combine(Pairs(keys, parsed.values))
 
-    def partition_keys(self, pairs: Pairs) -> tuple[pa.Array, Numbers]:
+    def partition_keys(self, pairs: Pairs) -> pa.Array:
         return super().partition_keys(Pairs(pairs.keys.field(0), pairs.values))
 
     def reduce(self, windows: Iterator[Groups], to_output: bool) -> Iterator[Pairs]:

@@ -12,7 +12,6 @@ from kubereduce.formats.writers.format import terminated
 from kubereduce.job.bad_records import BadRecords
 from kubereduce.job.program import Program
 from kubereduce.shuffle.groups import Groups
-from kubereduce.shuffle.key_columns import Numbers, distinct
 from kubereduce.shuffle.merge import sort_in_memory
 from kubereduce.spec.streaming import Streaming, parse_key_options
 from kubereduce.streaming import key_fields
@@ -38,12 +37,12 @@ class StreamingProgram(Program):
         batches = map(self._from_shuffle, sort_in_memory(pairs))
         return map(self._for_shuffle, self._reduced("combiner", self._job.combiner, batches))
 
-    def partition_keys(self, pairs: Pairs) -> tuple[pa.Array, Numbers]:
+    def partition_keys(self, pairs: Pairs) -> pa.Array:
         keys, job = self._from_shuffle(pairs).keys, self._job
         if job.partition_options:
             parts = parse_key_options(job.partition_options)
             keys = key_fields.partition_keys(keys, parts, job.key_field_separator)
-        return distinct(keys)
+        return keys
 
     def reduce(self, windows: Iterator[Groups], to_output: bool) -> Iterator[Pairs]:
         batches = (self._from_shuffle(window.pairs()) for window in windows)

@@ -22,7 +22,7 @@ from kubereduce.tasks.programs import load_program
 from kubereduce.tasks.run import TaskRun
 
 # Pairs are partitioned in loads that stay in the processor's cache, yet fill a frame a reducer.
-_LEAST_LOAD = 2**24
+_LEAST_LOAD = 2**22
 _LOAD_A_REDUCER = 2**18
 
 
@@ -66,11 +66,10 @@ def _partitioned(run: TaskRun, program: Program, pairs: Pairs) -> Iterator[tuple
         return iter([(0, pairs)])
     if run.plan.boundaries:
         boundaries = [bytes.fromhex(boundary) for boundary in run.plan.boundaries]
-        return partition.split_by(
-            partition.by_range(program.group_keys(pairs.keys), boundaries), pairs
-        )
-    keys, key_of_each_pair = program.partition_keys(pairs)
-    return partition.split_by(partition.by_hash(keys, run.plan.reduces)[key_of_each_pair], pairs)
+        reducers = partition.by_range(program.group_keys(pairs.keys), boundaries)
+    else:
+        reducers = partition.by_hash(program.partition_keys(pairs), run.plan.reduces)
+    return partition.split_by(reducers, pairs)
 
 
 def _save_bad_records(run: TaskRun, set_aside: IO[bytes]) -> int:

@@ -1,3 +1,4 @@
+import random
 from collections import Counter
 from datetime import time
 from decimal import Decimal
@@ -45,6 +46,17 @@ def test_a_column_is_encoded_sorted_and_grouped_as_its_keys_are(some, skipped):
     ]
 
 
+@given(st.integers(0, 99), st.sampled_from([b"ab", b"\0\1a\xff"]), st.integers(1, 60))
+def test_many_strings_sort_as_in_python(seed, alphabet, longest):
+    chance = random.Random(seed)
+    stems = [bytes(chance.choices(alphabet, k=chance.randint(0, longest))) for _ in range(5)]
+    some = [
+        chance.choice(stems) + bytes(chance.choices(alphabet, k=chance.randint(0, longest)))
+        for _ in range(2000)
+    ]
+    assert sort_order(to_column(some)).tolist() == sorted(range(len(some)), key=some.__getitem__)
+
+
 @given(key_lists)
 def test_a_keys_partition_does_not_depend_on_its_neighbours(some):
     alone = [by_hash(to_column([key]), 7)[0] for key in some]
@@ -69,15 +81,23 @@ def test_numpy_numbers_are_the_numbers_they_equal():
 
 def test_partitions_are_the_same_in_every_release():
     assert by_hash(to_column(["the", "fox", 7, ("a", 1), None]), 100).tolist() == [
-        80,
-        86,
-        64,
         65,
-        46,
+        53,
+        19,
+        13,
+        12,
     ]
 
 
-@pytest.mark.parametrize("pattern", [range(8000), range(0, 8000 * 64, 64), map(str, range(8000))])
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        range(8000),
+        range(0, 8000 * 64, 64),
+        map(str, range(8000)),
+        map("{:>40}".format, range(8000)),
+    ],
+)
 def test_keys_in_a_pattern_are_spread_evenly(pattern):
     counts = Counter(by_hash(to_column(list(pattern)), 8).tolist())
     assert len(counts) == 8

@@ -1,0 +1,161 @@
+"""Each format, codec and sort of key, on disk, on MinIO and as pods; small jobs; streaming."""
+
+import shutil
+import sys
+import tempfile
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.data import FOLDER, file_of
+from benchmarks.measure import JOBS, KUBEREDUCE, OUTPUT, header, measure, median, row, settings
+from tests.support.proxy import FaultyProxy
+from tests.support.s3 import minio
+from tests.support.tools import ROOT
+
+# Not the seed that the engine was tuned on.
+SEED = 7
+
+
+class Road(NamedTuple):
+    name: str
+    job: str
+    source: Path
+    options: tuple = ()
+
+
+def main(options):
+    with tempfile.TemporaryDirectory(dir=FOLDER) as folder, minio(Path(folder)) as server:
+        bench = Bench(server, options)
+        for table in (bench.small_jobs, bench.roads, bench.store, bench.streaming):
+            if options.only(table.__name__) or table == bench.roads:
+                table()
+
+
+class Bench:
+    def __init__(self, server, options):
+        self.server, self.options, self.bucket = server, options, server.new_bucket()
+
+    def seconds(self, command, environment=None):
+        return median([measure(command, environment) for _ in range(self.options.runs)]).seconds
+
+    def small_jobs(self):
+        example = ROOT / "examples/wordcount/job.yaml"
+        call = f"import kubereduce; kubereduce.run({str(example)!r}, output={str(OUTPUT)!r})"
+        header("Small jobs", "Seconds")
+        row("`kubereduce --help`", self.seconds([KUBEREDUCE, "--help"]))
+        row(
+            "The word count example, by `run`",
+            self.seconds([KUBEREDUCE, "run", example, "--output", OUTPUT]),
+        )
+        row("The same by `kubereduce.run`", self.seconds([sys.executable, "-c", call]))
+
+    def roads(self):
+        places = ["pods"] if self.options.context else ["disk", "MinIO"]
+        sizes = (1, self.options.megabytes)
+        header("Seconds", *(f"{size} MB, {place}" for size in sizes for place in places))
+        for roads in zip(*map(_roads, sizes), strict=True):
+            if self.options.only(f"roads {roads[0].name}"):
+                row(roads[0].name, *(self.on(place, road) for road in roads for place in places))
+
+    def store(self):
+        header("Seconds for 1 GB", "Disk", "MinIO", "MinIO by a proxy", "And 30 ms a request")
+        for road in (
+            Road("Word count", "wordcount.py", file_of("words", 1000, SEED)),
+            Road("Sessions", "sessions.py", file_of("clicks", 1000, SEED)),
+            Road(
+                "Sort",
+                "sort.py",
+                file_of("records", 1000, SEED),
+                settings("output.totalOrder=true"),
+            ),
+        ):
+            delayed = []
+            for delay in (0, 0.03):
+                with FaultyProxy(self.server.endpoint, delay=delay) as proxy:
+                    delayed.append(self.on("MinIO", road, AWS_ENDPOINT_URL=proxy.endpoint))
+            row(road.name, self.on("disk", road), self.on("MinIO", road), *delayed)
+
+    def streaming(self):
+        source = file_of("records", 1000, SEED)
+        flags = ["-input", source, "-output", OUTPUT, "-mapper", "cat", "-reducer", "cat"]
+        header("Sorting 1 GB of lines", "Seconds")
+        sort = ["sh", "-c", 'mkdir "$1" && sort --parallel=2 "$0" -o "$1/sorted"', source, OUTPUT]
+        row("`LC_ALL=C sort --parallel=2`", self.seconds(sort, {"LC_ALL": "C"}))
+        for reducers in (1, 2):
+            command = [KUBEREDUCE, "streaming", *flags, "-numReduceTasks", reducers]
+            row(f"`cat` as mapper and reducer, `-numReduceTasks {reducers}`", self.seconds(command))
+
+    def on(self, place, road, **environment):
+        if road.job == "streaming":
+            command = [KUBEREDUCE, "streaming", "-numReduceTasks", 2, *road.options]
+            command, flags = command + ["--submit"] * (place == "pods"), ("-input", "-output")
+        else:
+            verb = "submit" if place == "pods" else "run"
+            command = [KUBEREDUCE, verb, JOBS / road.job, "--reducers", 2, *road.options]
+            flags = ("--input", "--output")
+        if place == "disk":
+            return self.seconds([*command, flags[0], road.source, flags[1], OUTPUT])
+        cluster = ["--context", self.options.context] if place == "pods" else []
+        own = {} if cluster else self.server.environment
+        with self.uploaded(road.source, cluster, own) as folder:
+            command += [flags[0], f"{folder}/in", flags[1], f"{folder}/out", *cluster]
+            return self.seconds([*command, *settings("output.overwrite=true")], own | environment)
+
+    @contextmanager
+    def uploaded(self, source, cluster, environment):
+        folder = f"s3://{'data' if cluster else self.bucket.name}/{uuid.uuid4()}"
+        measure([KUBEREDUCE, "cp", source, f"{folder}/in/", *cluster], environment)
+        yield folder
+
+
+def _roads(megabytes):
+    clicks = file_of("clicks", megabytes, SEED)
+    in_two = settings(f"input.splitSize={megabytes * 500_000}")
+    yield Road("text", "sessions.py", clicks, in_two)
+    for shape in ("pickled values", "tuple keys", "mixed keys", "secondary sort", "two steps"):
+        yield Road(shape, "shapes/by_param.py", clicks, [*in_two, "--param", f"shape={shape}"])
+    yield Road(
+        "streaming", "streaming", clicks, [*in_two, "-mapper", "cut -f1", "-reducer", "uniq -c"]
+    )
+    yield Road("files of 10 KB", "sessions.py", _small_files(clicks), in_two)
+    formats = [(kind, "none") for kind in ("csv", "jsonl", "parquet")]
+    for kind, codec in formats + [("csv", codec) for codec in ("gzip", "zstd", "bzip2", "xz")]:
+        name = kind if codec == "none" else f"{kind}, {codec}"
+        writing = [
+            *in_two,
+            "--reducers",
+            0,
+            *settings(f"output.format={kind}", f"output.compression={codec}"),
+        ]
+        yield Road(f"to {name}", "shapes/to_rows.py", clicks, writing)
+        folder = clicks.with_suffix(f".{kind}-{codec}-parts")
+        if not folder.exists():
+            measure(
+                [
+                    KUBEREDUCE,
+                    "run",
+                    JOBS / "shapes/to_rows.py",
+                    *writing,
+                    "--input",
+                    clicks,
+                    "--output",
+                    folder,
+                ]
+            )
+            shutil.rmtree(folder / "_history")
+        largest = max(part.stat().st_size for part in folder.iterdir())
+        yield Road(
+            f"from {name}", "shapes/from_rows.py", folder, settings(f"input.splitSize={largest}")
+        )
+
+
+def _small_files(source):
+    folder = source.with_suffix(".files")
+    if not folder.exists():
+        folder.mkdir()
+        with source.open("rb") as file:
+            for number, lines in enumerate(iter(lambda: file.readlines(10_000), [])):
+                (folder / f"{number:06}.txt").write_bytes(b"".join(lines))
+    return folder
