@@ -9,12 +9,12 @@ def chart(seconds):
     for job, by_system in seconds.items():
         shapes.append(f'<text x="12" y="{top + 14}" font-weight="bold">{job}</text>')
         for system, time in by_system.items():
-            length = WIDTH * time / max(by_system.values())
+            length = round(WIDTH * time / max(by_system.values()))
             colour = "#2f74d0" if system == "kubereduce" else "#b4bcc9"
             shapes += [
                 f'<text x="{LEFT - 8}" y="{top + 14}" text-anchor="end">{system}</text>',
-                f'<rect x="{LEFT}" y="{top + 2}" width="{length:.0f}" height="16" fill="{colour}"/>',
-                f'<text x="{LEFT + length + 6:.0f}" y="{top + 14}">{time:.1f} s</text>',
+                f'<rect x="{LEFT}" y="{top + 2}" width="{length}" height="16" fill="{colour}"/>',
+                f'<text x="{LEFT + length + 6}" y="{top + 14}">{time:.1f} s</text>',
             ]
             top += BAR
         top += GAP

@@ -99,7 +99,7 @@ def kube(api_server, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _forget_the_last_tests_s3_settings():
-    storage._s3.cache_clear()
+    storage.forget_settings()
 
 
 def _fresh_bucket(server, monkeypatch):

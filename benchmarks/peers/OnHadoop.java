@@ -2,6 +2,7 @@ import java.io.IOException;
 import java.util.Arrays;
 import java.util.StringTokenizer;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.io.DoubleWritable;
 import org.apache.hadoop.io.LongWritable;
@@ -113,7 +114,6 @@ public class OnHadoop {
   public static void main(String[] arguments) throws Exception {
     Configuration conf = new Configuration();
     conf.set("hadoop.tmp.dir", arguments[3]);
-    conf.set("fs.file.impl", "org.apache.hadoop.fs.RawLocalFileSystem");
     conf.setLong("fs.local.block.size", 128 << 20);
     conf.setInt("io.file.buffer.size", 128 << 10);
     conf.setInt("mapreduce.local.map.tasks.maximum", 2);
@@ -122,6 +122,7 @@ public class OnHadoop {
     conf.setLong("mapreduce.reduce.memory.totalbytes", 1500L << 20);
     conf.setFloat("mapreduce.reduce.input.buffer.percent", 0.9f);
     conf.setInt("mapreduce.client.completion.pollinterval", 50);
+    FileSystem.getLocal(conf).setWriteChecksum(false);
     Job job = Job.getInstance(conf);
     FileInputFormat.addInputPath(job, new Path(arguments[1]));
     FileOutputFormat.setOutputPath(job, new Path(arguments[2]));

@@ -15,7 +15,6 @@ conf.setAll(
         ("spark.driver.memory", "4g"),
         ("spark.python.worker.memory", "2g"),
         ("spark.sql.shuffle.partitions", "2"),
-        ("spark.hadoop.fs.file.impl", "org.apache.hadoop.fs.RawLocalFileSystem"),
         ("spark.hadoop.fs.local.block.size", str(128 * 2**20)),
     ]
 )

@@ -29,13 +29,12 @@ class Result:
     counters: Counters
 
     def lines(self) -> Iterator[str]:
-        """The lines of text, CSV or JSON Lines parts."""
-        from kubereduce.formats.compression import read_decompressed
+        """The lines of text, CSV or JSON Lines parts, with a CSV header once."""
+        from kubereduce.formats.concatenation import concatenated
         from kubereduce.formats.framing import Lines, cut_frames
 
-        for path in self.files:
-            for frame in cut_frames(read_decompressed(path), 0, Lines(), path):
-                yield from map(bytes.decode, frame.records.to_pylist())
+        for frame in cut_frames(concatenated(self.files), 0, Lines(), self.output):
+            yield from map(bytes.decode, frame.records.to_pylist())
 
 
 def run(
@@ -53,6 +52,8 @@ def run(
     `job` is the path of a manifest or a Python file, a module, a `Step`, or a list of steps.
     `settings` are fields of the spec by dotted name, such as `{"output.format": "parquet"}`.
     """
+    if workers is not None and workers < 1:
+        raise UsageError("workers must be 1 or more, or None for one on each core")
     inputs = [input] if isinstance(input, str | os.PathLike) else input or []
     overrides = manifest.Overrides(
         inputs=[os.fspath(path) for path in inputs],
@@ -77,8 +78,7 @@ def run(
 def _manifest(job: Job, overrides: manifest.Overrides) -> manifest.Manifest:
     if isinstance(job, str | os.PathLike):
         return manifest.load(job, overrides)
-    import cloudpickle
+    from kubereduce.job.pickled import source_of
 
-    # Functions of a notebook or a script travel by value, and the rest by name.
-    source = f"import pickle\n\nsteps = pickle.loads({cloudpickle.dumps(steps_given(job))!r})\n"
-    return manifest.of_code({"inline": source}, getattr(job, "__name__", "job"), overrides)
+    code = {"inline": source_of(steps_given(job))}
+    return manifest.of_code(code, getattr(job, "__name__", "job"), overrides)

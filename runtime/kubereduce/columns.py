@@ -12,6 +12,7 @@ Neither kind of struct has null rows, and their fields are columns again.
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import repeat
@@ -135,6 +136,8 @@ def to_python(column: pa.Array) -> list[Any]:
         rows = zip(*map(to_python, column.flatten()), strict=True)
         names = dict_keys(column)
         return list(rows if names is None else map(dict, map(zip, repeat(names), rows)))
+    if "map<" in str(column.type):
+        return column.to_pylist(maps_as_pydicts="lossy")
     return column.to_pylist()
 
 
@@ -160,6 +163,9 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> pa.Array:
             return array.cast(pa.int64())
         except pa.ArrowInvalid:  # The upper half of uint64.
             return _boxed(array)
+    if types.is_timestamp(kind) and kind.unit == "ns":
+        with suppress(pa.ArrowInvalid):  # Without pandas, Python has no such times.
+            return array.cast(pa.timestamp("us", kind.tz))
     if types.is_floating(kind):
         return array.cast(pa.float64())
     if types.is_large_string(kind) or types.is_string_view(kind):

@@ -1,5 +1,7 @@
 """Errors meant for people, split by whose fault they are. Any other exception is our bug."""
 
+import signal
+
 
 class KubereduceError(Exception):
     """Its message says what happened, where, and what to do."""
@@ -50,3 +52,10 @@ class ChangedObjectError(JobError):
             f"{path} was changed or removed after the job was planned. "
             "Run the job again once its input is at rest."
         )
+
+
+def describe_exit(code: int) -> str:
+    """How a process ended, given its return code."""
+    if code >= 0:
+        return f"exited with code {code}"
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})"

@@ -1,6 +1,5 @@
 """A job as it is given on the command line: a manifest or a Python file, and what overrides it."""
 
-import base64
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +12,9 @@ import yaml
 from kubereduce.errors import UsageError
 from kubereduce.resource import API_VERSION, KIND
 from kubereduce.spec import JobSpec
+from kubereduce.spec.base import source_and_name
 from kubereduce.spec.problems import parse_spec
+from kubereduce.spec.yaml_file import config_map_files, read_documents, the_job
 
 STANDARD_OUTPUT = "-"
 
@@ -53,16 +54,19 @@ def load(path: str | os.PathLike[str], overrides: Overrides) -> Manifest:
         raise UsageError(f"{path} does not exist")
     if file.suffix in (".py", ".zip") or file.is_dir():
         return of_code({"path": absolute(str(file))}, file.absolute().stem, overrides)
-    documents = _documents(file)
-    job = _the_job(documents, file)
+    documents = read_documents(file)
+    job = the_job(documents, file)
     fields = job.get("spec")
     if not isinstance(fields, dict):
         raise UsageError(f"{file} has no spec")
-    _change_paths(fields, lambda each: absolute(each, file.absolute().parent))
+    _make_absolute(fields, file.absolute().parent)
     spec = _overridden(fields, overrides, str(file))
     metadata = job.get("metadata") or {}
     name = metadata.get("name") or name_from(metadata.get("generateName") or file.stem)
-    return Manifest(str(name), metadata, spec, _config_map(documents, spec))
+    wanted = spec.code and spec.code.config_map
+    return Manifest(
+        str(name), metadata, spec, config_map_files(documents, wanted) if wanted else None
+    )
 
 
 def of_code(code: dict[str, Any], name: str, overrides: Overrides) -> Manifest:
@@ -91,7 +95,10 @@ def absolute(path: str, folder: Path | None = None) -> str:
         path = f"/{path[scheme.end() :]}"
     if path in (STANDARD_OUTPUT, ""):
         return path
-    return os.path.normpath((folder or Path.cwd()) / os.path.expanduser(path))  # noqa: PTH111
+    whole = str((folder or Path.cwd()) / os.path.expanduser(path))  # noqa: PTH111
+    # Above a link lies its target's parent, which only the file system knows.
+    before, up, after = f"{whole}/".rpartition("/../")
+    return str(Path(before + up).resolve() / after) if up else whole
 
 
 def with_paths(spec: JobSpec, change: Callable[[str], str]) -> JobSpec:
@@ -104,6 +111,15 @@ def with_overrides(spec: JobSpec, overrides: Overrides, origin: str) -> JobSpec:
     return _overridden(spec.to_json(), overrides, origin)
 
 
+def _make_absolute(fields: dict[str, Any], folder: Path) -> None:
+    _change_paths(fields, lambda path: absolute(path, folder))
+    match fields:
+        case {"input": {"exclude": list(globs)}}:
+            # Other globs are matched wherever they fit.
+            is_path = ("./", "../", "~", "s3a:", "s3n:", "file:")
+            globs[:] = [absolute(g, folder) if str(g).startswith(is_path) else g for g in globs]
+
+
 def _change_paths(fields: dict[str, Any], change: Callable[[str], str]) -> None:
     """The fields may not be valid yet, so what is no path is left for validation to name."""
 
@@ -113,8 +129,8 @@ def _change_paths(fields: dict[str, Any], change: Callable[[str], str]) -> None:
     def named(path: Any) -> Any:
         if not isinstance(path, str):
             return path
-        source, mark, name = path.partition("#")
-        return change(source) + mark + name
+        source, name = source_and_name(path)
+        return f"{change(source)}#{name}" if name else change(source)
 
     for section, name, each in (
         ("input", "paths", changed),
@@ -147,40 +163,5 @@ def _overridden(fields: dict[str, Any], overrides: Overrides, origin: str) -> Jo
             section.pop(name, None)
         else:
             section[name] = value
-    _change_paths(fields, absolute)
+    _make_absolute(fields, Path.cwd())
     return parse_spec(fields, origin)
-
-
-def _documents(file: Path) -> list[dict[str, Any]]:
-    try:
-        with file.open("rb") as stream:
-            documents = yaml.load_all(stream, yaml.CSafeLoader)
-            return [document for document in documents if isinstance(document, dict)]
-    except (yaml.YAMLError, OSError) as error:
-        raise UsageError(f"cannot read {file} as YAML: {error}") from None
-
-
-def _the_job(documents: list[dict[str, Any]], file: Path) -> dict[str, Any]:
-    jobs = [document for document in documents if document.get("kind") == KIND]
-    if len(jobs) != 1:
-        raise UsageError(f"{file} should hold one {KIND}, and holds {len(jobs)}")
-    if jobs[0].get("apiVersion") != API_VERSION:
-        raise UsageError(f"{file}: apiVersion must be {API_VERSION}")
-    if strays := jobs[0].keys() - {"apiVersion", "kind", "metadata", "spec", "status"}:
-        raise UsageError(f"{file}: {min(map(str, strays))} is out of place; indent it under spec")
-    if not isinstance(jobs[0].get("metadata") or {}, dict):
-        raise UsageError(f"{file}: metadata must be a mapping of fields")
-    return jobs[0]
-
-
-def _config_map(documents: list[dict[str, Any]], spec: JobSpec) -> dict[str, bytes] | None:
-    for document in documents:
-        name = (document.get("metadata") or {}).get("name")
-        if document.get("kind") == "ConfigMap" and spec.code and name == spec.code.config_map:
-            texts, binaries = document.get("data") or {}, document.get("binaryData") or {}
-            files = {key: str(text).encode() for key, text in texts.items()}
-            files |= {key: base64.b64decode(data) for key, data in binaries.items()}
-            if strays := [key for key in files if not re.fullmatch(r"\.?[\w-][\w.-]*", key)]:
-                raise UsageError(f"the ConfigMap {name} cannot have the key {strays[0]!r}")
-            return files
-    return None

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from kubereduce.columns import Pairs, to_python
+from kubereduce.columns import Pairs
 from kubereduce.counters import Counters
 from kubereduce.errors import UsageError
 from kubereduce.formats.blocks import Block
 from kubereduce.formats.pieces import Piece
+from kubereduce.formats.readers.jsonl import JsonBlock
 from kubereduce.formats.reading import reader_for
 from kubereduce.job.bad_records import BadRecords
 from kubereduce.job.context import context
 from kubereduce.job.given import Job, steps_given
-from kubereduce.job.handed import HandedBlock, blocks_of
+from kubereduce.job.handed import blocks_of
 from kubereduce.job.python_program import PythonProgram
 from kubereduce.job.rehearsal import Round, rehearse
 from kubereduce.spec import Input
@@ -32,11 +32,6 @@ class Output(list[tuple[Any, Any]]):
     counters: Counters
 
 
-class _Rows(HandedBlock):
-    def batch(self) -> pa.RecordBatch:
-        return pa.RecordBatch.from_pylist(to_python(self.handed.values))
-
-
 def run_job(
     job: Job,
     records: str | Iterable[Any],
@@ -49,6 +44,8 @@ def run_job(
 
     `records` are a text, a list of lines, a list of dicts (rows), or a list of (key, value) pairs.
     """
+    if isinstance(job, str | os.PathLike) and Path(job).suffix != ".py":
+        raise UsageError(f"{job} is no Python file; kubereduce.run takes a manifest")
     context.reset(params or {}, {})
     steps = steps_given(import_script(Path(job)) if isinstance(job, str | os.PathLike) else job)
     rounds = [
@@ -68,9 +65,9 @@ def _blocks(records: str | Iterable[Any]) -> Iterable[Block]:
         return filter(len, reader.blocks(iter([text])))
     items = list(records)
     if all(isinstance(item, str) for item in items):
-        return _blocks("".join(f"{line}\n" for line in items))
+        return _blocks("".join(line if line.endswith("\n") else f"{line}\n" for line in items))
     if all(isinstance(item, dict) for item in items):
-        return [_Rows(_PATH, np.arange(len(items)), Pairs.of([*range(len(items))], items))]
+        return [JsonBlock(_PATH, np.arange(len(items)), items)]
     if not all(isinstance(item, tuple) and len(item) == 2 for item in items):
         raise UsageError(
             "records are a text, or a list of lines, of dicts or of (key, value) pairs"

@@ -124,6 +124,11 @@ class CommitCases:
             assert "another job" in (second if first.progress.succeeded else first).error
             assert words_in(output) == (OLD if first.progress.succeeded else NEW).split()
 
+    def test_a_job_is_refused_at_once_while_a_lost_one_holds_the_folder(self, folder, monkeypatch):
+        assert commit_until(job_on(folder, OLD).run(until="commit"), 4, monkeypatch)
+        job = job_on(folder, NEW).run()
+        assert (job.ran, "kubereduce clean" in job.error) == (["plan"], True)
+
     def test_attempts_that_outlive_their_job_change_nothing(self, folder):
         code = "import random\ndef mapper(offset, line): yield random.random(), line"
         job = new_job(folder, code, "a\nb\n", reducers=2, input__splitSize=2)

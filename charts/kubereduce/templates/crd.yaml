@@ -77,6 +77,7 @@ spec:
                     type: array
                     items:
                       type: string
+                      minLength: 1
                       x-kubernetes-validations:
                       - rule: self.startsWith('s3://')
                         message: on a cluster a path must start with s3://; `kubereduce submit` uploads
@@ -128,6 +129,10 @@ spec:
                         maxLength: 1
                       header:
                         description: Whether each file's first row names columns.
+                        type: boolean
+                        default: true
+                      quoting:
+                        description: False makes every `"` plain text.
                         type: boolean
                         default: true
                       skipRows:

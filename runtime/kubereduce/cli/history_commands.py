@@ -105,22 +105,22 @@ def clean(
 ) -> None:
     """Remove the scratch data that lost jobs left. A job still using the folder would fail."""
     from kubereduce.cluster import located
+    from kubereduce.history import histories
     from kubereduce.output.commit import clean_up, jobs_with_scratch
-    from kubereduce.output.layout import TEMPORARY
-    from kubereduce.storage import join, store_for
+    from kubereduce.storage import store_for
 
     with located(target, namespace, context, direct) as place:
         if place.job and not place.job.status.finished:
             raise UsageError(f"{target} is {place.job.status.phase}; deleting it also cleans up")
-        lost = [
-            each
-            for each in jobs_with_scratch(place.path)
-            if not place.job or each.uid == place.job.uid
-        ]
+        if not (place.job or store_for(place.path).children(place.path)):
+            raise UsageError(f"{place.path} is no output folder")
+        # A job that was never closed may have left nothing but an unfinished upload.
+        layouts = [history.layout for history in histories(place.path)]
+        lost = {each for each in layouts if not each.store.stat(each.closed)}
+        lost |= set(jobs_with_scratch(place.path))
+        lost = {each for each in lost if not place.job or each.uid == place.job.uid}
         for layout in lost:
             clean_up(layout)
-        if not place.job:  # A job may have left nothing but an unfinished upload.
-            store_for(place.path).delete_folder(join(place.path, TEMPORARY))
     say(f"Removed the scratch data of {len(lost)} job{'s' * (len(lost) != 1)} from {place.path}")
 
 

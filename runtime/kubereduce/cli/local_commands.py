@@ -15,7 +15,7 @@ from kubereduce.cli.options import (
     load_manifest,
 )
 from kubereduce.cli.terminal import say
-from kubereduce.errors import KubereduceError
+from kubereduce.errors import KubereduceError, UsageError
 from kubereduce.local.launcher import Launcher
 
 if TYPE_CHECKING:
@@ -40,9 +40,13 @@ def run_here(launcher: Launcher, manifest: "Manifest", workers: int | None) -> N
     from kubereduce.cli.display import Display, print_counters
     from kubereduce.cli.printing import print_output
     from kubereduce.manifest import STANDARD_OUTPUT
+    from kubereduce.output.layout import BAD_RECORDS
     from kubereduce.output.success import read_success
+    from kubereduce.storage import join
 
     prints = manifest.spec.output.path == STANDARD_OUTPUT
+    if prints and manifest.spec.output.format == "parquet":
+        raise UsageError("Parquet cannot be printed; give --output a folder")
     if prints:
         manifest = manifest.writing_to(tempfile.mkdtemp(prefix="kubereduce-output-"))
     folder, keep = manifest.spec.output.path, not prints
@@ -55,6 +59,9 @@ def run_here(launcher: Launcher, manifest: "Manifest", workers: int | None) -> N
             raise KubereduceError(status.message)
         if success := read_success(folder):
             print_counters(success.counters)
+            if success.counters["BAD_RECORDS"]:
+                keep = True
+                say(f"The bad records are in {join(folder, BAD_RECORDS)}")
         if prints:
             print_output(folder)
         else:

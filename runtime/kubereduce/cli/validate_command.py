@@ -66,6 +66,7 @@ def validate(
                 _print_trial(plan)
         except KubereduceError as error:
             raise KubereduceError(error.as_failure_of(manifest.name)) from None
+    _check_local_output(manifest)
     say(f"{manifest.name} is valid")
 
 
@@ -77,6 +78,16 @@ def _check_cluster_rules(manifest: "Manifest") -> None:
         raise UsageError("\n  ".join([f"{manifest.name} is not a valid job:", *fatal]))
     if problems:
         say("It has local paths, so it is for `kubereduce run` or `submit`, not `kubectl apply`.")
+
+
+def _check_local_output(manifest: "Manifest") -> None:
+    from kubereduce.output.rules import check_free
+
+    if (output := manifest.spec.output).path.startswith("/"):
+        try:
+            check_free(output.path, output.overwrite)
+        except KubereduceError as error:
+            say(f"It would not run now, since {error}")
 
 
 def _print_plan(plan: "Preview") -> None:

@@ -44,7 +44,7 @@ def opened_storage(api: Api, namespace: str, secret: str | None) -> Iterator[Acc
             if not api.in_pod and (service := _service_at(settings.get(name, ""), namespace)):
                 environment[name] = f"http://{stack.enter_context(forwarded(api, service))}"
                 environment["no_proxy"] = f"127.0.0.1,{_own_no_proxy()}"
-        stack.callback(storage._s3.cache_clear)
+        stack.callback(storage.forget_settings)
         _connect(environment)
         yield Access(environment, settings.get("KUBEREDUCE_STAGING"))
 
@@ -92,7 +92,7 @@ def _connect(environment: Mapping[str, str]) -> None:
     try:
         os.environ.clear()
         os.environ.update(environment)
-        storage._s3.cache_clear()
+        storage.forget_settings()
         storage.store_for("s3://")
     finally:
         os.environ.clear()

@@ -1,5 +1,6 @@
 """Copying files and folders between the disk and a store."""
 
+from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from itertools import repeat
@@ -56,6 +57,9 @@ def copy_paths(sources: list[str], target: str) -> list[Copy]:
         if not is_file:
             _check_outputs_stay_apart(source, place)
         copies += found
+    for place, times in Counter(each.target for each in copies).most_common(1):
+        if times > 1:
+            raise UsageError(f"{times} files would be copied to {place}")
     transfer(copies)
     return copies
 

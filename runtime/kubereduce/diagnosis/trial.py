@@ -13,6 +13,7 @@ from kubereduce.diagnosis.preview import Preview
 from kubereduce.errors import CodeError, JobError
 from kubereduce.formats.blocks import Block
 from kubereduce.formats.reading import read_split
+from kubereduce.formats.writing import open_writer
 from kubereduce.job.bad_records import BadRecords
 from kubereduce.job.program import Program
 from kubereduce.job.python_program import PythonProgram
@@ -47,6 +48,7 @@ class Trial:
     def run(self) -> list[tuple[Any, Any]]:
         """The job's pairs. Raises if they depend on how the combiner is called."""
         answer = self._rehearse(combining=True)
+        self._try_writing(answer)
         streaming = self._spec.streaming
         if not (streaming and streaming.combiner) and not any(s.combiner for s in self._steps):
             return answer
@@ -62,6 +64,12 @@ class Trial:
                         f"but {changed!r:.200} with it.\n{_NEVER}"
                     )
         return answer
+
+    def _try_writing(self, pairs: list[tuple[Any, Any]]) -> None:
+        run = self._preview.run
+        with open_writer(self._spec.output, run.layout.parts_of(run.attempt), "part") as writer:
+            if pairs:
+                writer.write(Pairs.of(*map(list, zip(*pairs, strict=True))))
 
     def _first_blocks(self) -> Iterator[Block]:
         run, left = self._preview.run, _RECORDS

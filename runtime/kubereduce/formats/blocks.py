@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import pyarrow as pa
 
+from kubereduce.arrays import Indexes
 from kubereduce.columns import Pairs, from_arrow, to_python
-from kubereduce.formats.arrays import Indexes
 
 Unit = Literal["byte", "row"]
 

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kubereduce.arrays import holds_any, mask_of
 from kubereduce.columns import PICKLED, to_column, to_python
-from kubereduce.formats.arrays import holds_any, mask_of
 from kubereduce.formats.values import as_text
 from kubereduce.spec.data import ColumnType
 

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from kubereduce import limits
+from kubereduce.arrays import Indexes, Mask, binary_array, stretches_of
 from kubereduce.errors import JobError
-from kubereduce.formats.arrays import Indexes, Mask, binary_array
 from kubereduce.formats.encoding import working_encoding
 from kubereduce.spec.data import Input
 from kubereduce.storage.store import CHUNK_BYTES
@@ -131,9 +131,7 @@ def line_framing(source: Input) -> Framing:
 def _without_ends(data: bytearray, bounds: Indexes, stops: Indexes) -> pa.Array:
     if len(stops) == 1:  # It may be huge, so it is not copied.
         return binary_array(data, np.array([bounds[0], stops[0]]))
-    alternating = np.empty(2 * len(stops), np.int64)
-    alternating[::2], alternating[1::2] = bounds[:-1], stops
-    return binary_array(data, alternating).take(np.arange(0, len(alternating), 2))
+    return stretches_of(data, bounds[:-1], stops)
 
 
 def cut_frames(

@@ -23,6 +23,7 @@ def list_inputs(source: Input) -> list[Entry]:
         root, found = fixed_folder(path), set()
         for entry in _find(path):
             if not any(_excludes(glob, entry.path, root) for glob in excluded):
+                _check_name(entry.path)
                 found.add(entry)
                 _check_count(len(found))
         if not found and not _is_finished_output(path):
@@ -64,7 +65,8 @@ def _glob(folder: str, globs: Sequence[str]) -> Iterator[Entry]:
     if len(globs) == 1 or globs[0] == "**":
         yield from _below(folder, globs)
     else:
-        for name in store_for(folder).children(folder):
+        children = store_for(folder).children(folder)
+        for name in [globs[0]] if globs[0] in children else children:
             if _name_matches(name, globs[0]):
                 yield from _glob(f"{folder}/{name}", globs[1:])
 
@@ -93,12 +95,14 @@ def _name_matches(name: str, glob: str) -> bool:
 
 
 def _excludes(glob: str, path: str, root: str) -> bool:
-    """A bare name applies below the input's own folder, and a relative path at any depth."""
+    """A bare name applies below the input's own folder, and a path must at least end there."""
     if "/" not in glob:
         below = path[len(root) + 1 :] or path.rpartition("/")[2]
         return any(_name_matches(name, glob) for name in below.split("/"))
     names, globs = path.split("/"), glob.removeprefix("./").split("/")
-    return any(_matches(names[start:], globs) for start in range(len(names)))
+    depth = min(root.count("/") + 2, len(names))
+    first = 0 if "**" in globs or not globs[0] else max(0, depth - len(globs))
+    return any(_matches(names[start:], globs) for start in range(first, len(names)))
 
 
 def _choices(glob: str) -> list[str]:
@@ -114,6 +118,11 @@ def _is_finished_output(path: str) -> bool:
     store = store_for(path)
     summary = store.stat(join(path, "_SUCCESS"))
     return bool(summary and summary.size) and not any(_below(path.rstrip("/"), []))
+
+
+def _check_name(path: str) -> None:
+    if not path.isascii() and re.search("[\udc80-\udcff]", path):
+        raise JobError(f"the name of {path!a} is not UTF-8. Rename it, or use input.exclude.")
 
 
 def _check_count(files: int) -> None:

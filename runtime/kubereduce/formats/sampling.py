@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from kubereduce.formats.arrays import Indexes, Mask
+from kubereduce.arrays import Indexes, Mask
 from kubereduce.formats.blocks import Block
 from kubereduce.formats.pieces import Piece, Split, format_of, is_seekable
 from kubereduce.formats.readers.framed import FramedReader

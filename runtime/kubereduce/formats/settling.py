@@ -11,7 +11,7 @@ from kubereduce.formats.pieces import Piece
 from kubereduce.formats.reading import read_split
 from kubereduce.formats.writers.files import Paths
 from kubereduce.formats.writers.format import format_for
-from kubereduce.formats.writers.layout import Layout, conform, rows_of
+from kubereduce.formats.writers.layout import RowLayout, conform, rows_of
 from kubereduce.formats.writers.writer import WrittenFile
 from kubereduce.spec.data import Column, Csv, Input, Output
 from kubereduce.storage import join, store_for
@@ -42,7 +42,7 @@ def settle_parts(
             paths.claim(file.name)
     examples = {file.schema: file.name for _, file in reversed(written) if file.schema}
     layouts = {
-        schema: Layout.unpack(schema) for schema in sorted(examples, key=examples.__getitem__)
+        schema: RowLayout.unpack(schema) for schema in sorted(examples, key=examples.__getitem__)
     }
     kind = _common_type({examples[schema]: layout for schema, layout in layouts.items()})
     outdated = {schema for schema, layout in layouts.items() if layout.type != kind}
@@ -62,9 +62,9 @@ def settle_parts(
     return parts
 
 
-def _common_type(layouts: dict[str, Layout]) -> pa.StructType:
-    common = Layout()
-    earlier: dict[str, Layout] = {}
+def _common_type(layouts: dict[str, RowLayout]) -> pa.StructType:
+    common = RowLayout()
+    earlier: dict[str, RowLayout] = {}
     for name, layout in layouts.items():
         # A key or value that was always None has no fields, which contradicts nothing.
         agrees = all(
@@ -85,7 +85,7 @@ def _common_type(layouts: dict[str, Layout]) -> pa.StructType:
     return common.type
 
 
-def _describe(layout: Layout) -> str:
+def _describe(layout: RowLayout) -> str:
     # Every column of a CSV part is held as bytes, which would tell the reader nothing.
     columns = (f.name if f.type == pa.binary() else f"{f.name}: {f.type}" for f in layout.type)
     return f"({', '.join(columns):.400})"

@@ -35,7 +35,7 @@ def plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     # An object's address would differ from run to run.
-    if (text := str(value)) == object.__repr__(value):
+    if (text := str(value)).endswith(">") and " at 0x" in text:
         raise JobError(
             f"cannot write a {type(value).__name__} to the output. "
             "Yield strings, numbers, dates, or tuples, lists and dicts of them."

@@ -82,7 +82,8 @@ def _sums(values: pa.Array, codes: Numbers, groups: int) -> pa.Array:
         return pa.array(sums)
     totals = [0] * groups
     for code, value in zip(codes.tolist(), to_python(values), strict=True):
-        totals[code] += value
+        # NumPy's own integers would wrap around.
+        totals[code] += value.item() if isinstance(value, np.generic) else value
     return to_column(totals)
 
 

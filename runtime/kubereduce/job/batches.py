@@ -31,7 +31,12 @@ def _pairs(keys: Any, values: Any) -> Pairs:
     key_column = _column(keys, rows)
     if dict_keys(key_column):  # A table's rows are tuples as keys, and dicts as values.
         key_column = tuples_of(key_column.flatten())
-    return Pairs(key_column, _column(values, rows))
+    return Pairs(_own_copy(key_column), _own_copy(_column(values, rows)))
+
+
+def _own_copy(column: pa.Array) -> pa.Array:
+    """Arrow shares the memory of NumPy's numbers, which the job may go on to change."""
+    return column if column.type == pa.string() else pa.concat_arrays([column])
 
 
 def _is_constant(given: Any) -> bool:
@@ -58,8 +63,7 @@ def _column(given: Any, rows: int) -> pa.Array:
     if isinstance(given, np.ndarray):
         if given.dtype.kind in "OSUT" or given.ndim > 1:
             return to_column(given.tolist())
-        # Arrow would share its memory, which the job may go on to change.
-        return from_arrow(pa.array(given.copy()))
+        return from_arrow(pa.array(given))
     if isinstance(given, pa.Array | pa.ChunkedArray):
         return from_arrow(given)
     if hasattr(given, "__arrow_c_stream__"):

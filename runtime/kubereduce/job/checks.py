@@ -59,6 +59,8 @@ def _problem_with(step: Step) -> str | None:
     combiner = step.combiner
     if isinstance(combiner, Aggregate) and not (combiner.combines or combiner is step.reducer):
         return f"{combiner} would change the answer as a combiner; as the reducer it brings its own"
+    if isinstance(step.reducer, Aggregate) and combiner not in (None, step.reducer):
+        return f"{step.reducer} brings its own combiner, so remove the job's"
     if step.reducers not in (None, "auto") and not (
         type(step.reducers) is int and 0 <= step.reducers <= MAX_REDUCERS
     ):
@@ -103,7 +105,8 @@ def _never_used_names(module: ModuleType) -> list[str]:
             defined += [target.id for target in node.targets if isinstance(target, ast.Name)]
     used = {
         node.id
-        for node in ast.walk(tree)
+        for statement in filter(_shows_use, tree.body)
+        for node in ast.walk(statement)
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
     }
     return [
@@ -111,6 +114,16 @@ def _never_used_names(module: ModuleType) -> list[str]:
         for name in defined
         if name not in used and _could_be_a_job(getattr(module, name, None))
     ]
+
+
+def _shows_use(statement: ast.stmt) -> bool:
+    """Not a script's own test, which never runs here, and not `combiner = reduce`."""
+    match statement:
+        case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
+            return False
+        case ast.Assign(targets=[ast.Name(id="combiner")], value=ast.Name(id=name)):
+            return name == "reducer" or _meant_by(name.lower()) != "reducer"
+    return True
 
 
 def _could_be_a_job(value: object) -> bool:

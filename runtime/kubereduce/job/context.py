@@ -1,5 +1,6 @@
 """What a job's functions can know and report beside their pairs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from numbers import Integral
@@ -24,6 +25,8 @@ class Context:
         """Add to a counter. Only each task's winning attempt counts."""
         if type(n) is not int:
             n = int(n) if isinstance(n, Integral) else float(n)
+            if not math.isfinite(n):
+                raise MisuseError(f"the counter {name!r} cannot be given {n}")
         try:
             self.counts[name] += n
         except KeyError:

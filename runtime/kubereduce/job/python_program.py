@@ -28,20 +28,17 @@ class PythonProgram(Program):
     def __init__(self, step: Step) -> None:
         self._step = step
         self._aggregate = step.reducer if isinstance(step.reducer, Aggregate) else None
-        self._combiner = None if step.combiner is self._aggregate else step.combiner
-        self.combines = bool(self._combiner or self._aggregate)
+        self.combines = bool(step.combiner or self._aggregate)
 
     def map(self, blocks: Iterator[Block], bad: BadRecords, to_output: bool) -> Iterator[Pairs]:
         return Mapping(blocks, bad, to_output).run(self._step)
 
     def combine(self, pairs: Pairs) -> Iterator[Pairs]:
-        batches = self._combine_with(self._combiner, pairs) if self._combiner else iter([pairs])
-        with blaming_the_job():
-            yield from map(self._aggregate.combine, batches) if self._aggregate else batches
-
-    def _combine_with(self, combiner: Callable[..., Any], pairs: Pairs) -> Iterator[Pairs]:
+        combiner = self._aggregate or self._step.combiner
+        assert combiner
         if isinstance(combiner, Aggregate):
-            yield combiner.combine(pairs)
+            with blaming_the_job():
+                yield combiner.combine(pairs)
             return
         groups = GroupStream(group_unsorted(pairs))
         combined = _keeping_keys(as_generator(combiner, "combiner"), iter(groups))
@@ -80,7 +77,7 @@ class PythonProgram(Program):
                 pairs = chain.from_iterable(starmap(as_generator(step.reducer, "reducer"), groups))
                 yield from Collector("reducer", to_output).batches(pairs)
             elif step.partition_reducer:
-                whole = as_generator(step.partition_reducer, "partition_reducer")(iter(groups))
+                whole = as_generator(step.partition_reducer, "partition_reducer")(groups.expiring())
                 yield from Collector("partition_reducer", to_output).batches(whole)
             else:
                 yield from (window.pairs() for window in upstream)

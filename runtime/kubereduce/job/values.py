@@ -3,7 +3,7 @@
 import reprlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, NoReturn
 
 from kubereduce import heartbeat
 from kubereduce.columns import to_python
@@ -28,8 +28,15 @@ class Values:
         self._passed = True
         return self._items
 
+    def expire(self) -> None:
+        self._items = iter(_too_late, None)
+
     def __next__(self) -> Any:
         return next(self._items)
+
+
+def _too_late() -> NoReturn:
+    raise MisuseError("a group's `values` must be read before the next group is taken")
 
 
 class GroupStream:
@@ -67,6 +74,12 @@ class GroupStream:
                 yield from self._long_group()
                 first = 1
 
+    def expiring(self) -> Iterator[tuple[Any, Values]]:
+        """For code that could hold on to a group, which would then work only while it is small."""
+        for key, values in self:
+            yield key, values
+            values.expire()
+
     def _advance(self) -> None:
         window, self._upcoming = self._upcoming, next(self._windows, None)
         assert window
@@ -89,7 +102,7 @@ class GroupStream:
                     return
                 self._items = iter(stretch)
                 yield self._items
-            raise MisuseError("a group's `values` must be read before the next group is taken")
+            _too_late()
 
         yield self._key, Values(chain.from_iterable(while_current()))
         for _ in stretches:

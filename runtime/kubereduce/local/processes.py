@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from kubereduce.errors import describe_exit
 from kubereduce.protocol import Assignment, Attempt, Outcome
 from kubereduce.scheduler import Seen, State
 from kubereduce.tasks.attempt import run_attempt
@@ -100,9 +101,7 @@ class Processes:
             state = State.SUCCEEDED
         else:
             state = State.KILLED if seen.attempt in self._stopped else State.FAILED
-        detail = f"exited with code {code} and no answer"
-        if code < 0:
-            detail = f"was ended by {signal.Signals(-code).name}"
+        detail = f"{describe_exit(code)}, with no answer"
         return replace(seen, state=state, outcome=outcome, detail=detail, ended_at=time.time())
 
 

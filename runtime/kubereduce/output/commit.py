@@ -5,15 +5,18 @@ writes a journal of all it will do. From then on the commit is decided: whoever 
 be it the next attempt or a cleanup, carries it out.
 """
 
+import re
 from pathlib import PurePosixPath
 
 from kubereduce.errors import JobError, MissingObjectError
 from kubereduce.output.documents import Document, load_if_present, save
 from kubereduce.output.layout import CLAIMS, SUCCESS, TEMPORARY, Layout
-from kubereduce.output.rules import check_free, files_in, success_version
+from kubereduce.output.rules import check_free, check_unclaimed, files_in, success_version
 from kubereduce.output.success import Success, read_success
 from kubereduce.storage import join, store_for
 from kubereduce.storage.ahead import map_ahead
+
+_UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Move(Document):
@@ -78,9 +81,10 @@ def clean_up(layout: Layout) -> None:
 
 
 def jobs_with_scratch(output: str) -> list[Layout]:
+    """Known by their uids, since Hadoop and Spark keep a `_temporary` folder too."""
     folders = (join(output, TEMPORARY), join(output, CLAIMS))
-    uids = {uid for folder in folders for uid in store_for(output).children(folder)}
-    return [Layout(output, uid) for uid in sorted(uids - {PurePosixPath(CLAIMS).name})]
+    names = {name for folder in folders for name in store_for(output).children(folder)}
+    return [Layout(output, name) for name in sorted(names) if _UID.fullmatch(name)]
 
 
 def remove_scratch(layout: Layout) -> None:
@@ -94,11 +98,7 @@ def remove_scratch(layout: Layout) -> None:
 
 
 def _check_alone(layout: Layout, replaces: str | None) -> None:
-    if set(layout.store.children(join(layout.output, CLAIMS))) - {layout.uid}:
-        raise JobError(
-            f"another job is committing to {layout.output}. If that job is gone, "
-            "`kubereduce clean` on the folder finishes or removes what it left."
-        )
+    check_unclaimed(layout.output, layout.uid)
     if success_version(layout.output) != replaces:
         raise JobError(f"another job wrote {layout.output} while this one ran")
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from kubereduce.errors import JobError
-from kubereduce.output.layout import BAD_RECORDS, HISTORY, SUCCESS, TEMPORARY
+from kubereduce.output.layout import BAD_RECORDS, CLAIMS, HISTORY, SUCCESS, TEMPORARY
 from kubereduce.output.success import read_success
 from kubereduce.storage import is_remote, join, store_for
 
@@ -12,6 +12,14 @@ from kubereduce.storage import is_remote, join, store_for
 def success_version(folder: str) -> str | None:
     entry = store_for(folder).stat(join(folder, SUCCESS))
     return entry.version if entry else None
+
+
+def check_unclaimed(folder: str, own_uid: str) -> None:
+    if set(store_for(folder).children(join(folder, CLAIMS))) - {own_uid}:
+        raise JobError(
+            f"another job is committing to {folder}. If that job is gone, "
+            "`kubereduce clean` on the folder finishes or removes what it left."
+        )
 
 
 def check_free(folder: str, overwrite: bool) -> list[str]:

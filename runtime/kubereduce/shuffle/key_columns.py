@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from kubereduce.arrays import offsets_and_bytes
 from kubereduce.columns import holds_tuples, to_python
 from kubereduce.shuffle import keys as encoding
 from kubereduce.shuffle.keys import encode_key
@@ -27,7 +28,7 @@ def encode_column(keys: pa.Array) -> pa.Array:
         return _joined(encoding.TUPLE, *map(encode_column, keys.flatten()), encoding.END)
     if kind in (pa.string(), pa.binary()):
         raw = keys.view(pa.binary())
-        if not bytes_of(raw)[1].all():
+        if not offsets_and_bytes(raw)[1].all():
             raw = pc.replace_substring(raw, encoding.END, encoding.ESCAPED_END)
         encoded = _joined(
             encoding.TEXT if kind == pa.string() else encoding.BYTES, raw, encoding.END
@@ -45,6 +46,13 @@ def encode_column(keys: pa.Array) -> pa.Array:
 
 def encode_at(keys: pa.Array, row: int) -> bytes:
     return encode_key(to_python(keys.slice(row, 1))[0])
+
+
+def check_keys(keys: pa.Array) -> None:
+    """So that a key of the wrong type fails the task that made it."""
+    for field in keys.flatten() if holds_tuples(keys) else [keys]:
+        if not has_one_spelling(field):
+            encode_column(field)
 
 
 def has_one_spelling(keys: pa.Array) -> bool:
@@ -69,13 +77,6 @@ def starts_of_groups(keys: pa.Array) -> Numbers:
 
 def starts_of_runs(numbers: Numbers) -> Numbers:
     return np.flatnonzero(np.concatenate([[True], numbers[1:] != numbers[:-1]]))
-
-
-def bytes_of(column: pa.Array) -> tuple[Numbers, Numbers]:
-    """A string or binary column's offsets, from 0, and the bytes that they point into."""
-    _, offsets, data = column.buffers()
-    bounds = np.frombuffer(offsets, np.int32, len(column) + 1, column.offset * 4)
-    return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
 
 
 class Words:

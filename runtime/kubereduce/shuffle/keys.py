@@ -14,6 +14,8 @@ from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from kubereduce.errors import JobError
 
 # A tag opens each key, and gives the order between types.
@@ -44,6 +46,8 @@ def encode_key(key: Any) -> bytes:
             (INSTANT, _EPOCH.replace(tzinfo=UTC)) if _is_aware(key) else (LOCAL_TIME, _EPOCH)
         )
         return tag + _signed((key - epoch) // _MICROSECOND)
+    if isinstance(key, np.bool_):
+        return _encode_number(bool(key))
     if isinstance(key, date):
         return DATE + _signed((key - _EPOCH.date()).days)
     raise JobError(
@@ -58,6 +62,8 @@ def plainest_spelling(key: Any) -> Any:
         return getattr(type(key), "_make", tuple)(map(plainest_spelling, key))
     if isinstance(key, datetime):
         return key.astimezone(UTC) if _is_aware(key) else key
+    if isinstance(key, np.generic):
+        return plainest_spelling(key.item())
     if type(key) in (bool, float, Decimal, Fraction) and key == key and abs(key) != math.inf:
         if key == int(key):
             return int(key)

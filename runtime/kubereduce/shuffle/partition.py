@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kubereduce.arrays import offsets_and_bytes
 from kubereduce.columns import Pairs
-from kubereduce.shuffle.key_columns import Numbers, Words, bytes_of, encode_column, starts_of_groups
+from kubereduce.shuffle.key_columns import Numbers, Words, encode_column, starts_of_groups
 from kubereduce.shuffle.sort import sort_order, stable_order
 
 # Changing these moves keys between parts.
@@ -19,7 +20,7 @@ _SHORT_KEY_BYTES = 32
 def by_hash(keys: pa.Array, reducers: int) -> Numbers:
     """Short keys are hashed a word at a time, all at once, and long ones by a CRC each."""
     encoded = encode_column(keys)
-    offsets, data = bytes_of(encoded)
+    offsets, data = offsets_and_bytes(encoded)
     words, lengths = Words(data), np.diff(offsets)
     is_long = lengths > _SHORT_KEY_BYTES
     hashes = np.zeros(len(keys), np.uint64)

@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kubereduce.arrays import offsets_and_bytes
 from kubereduce.columns import holds_tuples
-from kubereduce.shuffle.key_columns import Numbers, Words, bytes_of, encode_column
+from kubereduce.shuffle.key_columns import Numbers, Words, encode_column
 
 # Past these, comparing the strings themselves is quicker.
 _MOST_ROUNDS = 6
@@ -76,7 +77,7 @@ def _order_of_strings(strings: pa.Array) -> Numbers:
     """By a few bytes at a time, each round for only the rows that are still tied."""
     extremes = list(pc.min_max(strings).as_py().values())
     done = len(os.path.commonprefix(extremes))  # noqa: RUF071
-    offsets, data = bytes_of(strings)
+    offsets, data = offsets_and_bytes(strings)
     words, starts, ends = Words(data), offsets[:-1], offsets[1:]
     order, tied = np.arange(len(strings)), np.arange(len(strings))
     ties = np.zeros(len(strings), np.uint64)

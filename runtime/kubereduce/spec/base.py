@@ -54,3 +54,9 @@ def _int_or_string(pattern: str) -> WithJsonSchema:
 
 ByteSize = Annotated[int | str, AfterValidator(_checked_size), _int_or_string(BYTES_PATTERN)]
 Quantity = Annotated[int | str, _int_or_string(QUANTITY_PATTERN)]
+
+
+def source_and_name(side_file: str) -> tuple[str, str]:
+    """The halves of `PATH#NAME`. A `#` in the name of a folder is just that."""
+    source, mark, name = side_file.rpartition("#")
+    return (source, name) if mark and "/" not in name else (side_file, "")

@@ -1,11 +1,12 @@
 """Where a job's records come from and go to."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from kubereduce.spec.base import ByteSize, Model, parse_bytes
 
+Path = Annotated[str, Field(min_length=1)]
 InputFormat = Literal["text", "keyvalue", "csv", "jsonl", "parquet", "files"]
 OutputFormat = Literal["text", "csv", "jsonl", "parquet", "files"]
 Compression = Literal["none", "gzip", "bzip2", "zstd", "xz"]
@@ -25,6 +26,7 @@ class Csv(Model):
         description="What separates fields. Unset: the comma, semicolon or tab of the first row.",
     )
     header: bool = Field(default=True, description="Whether each file's first row names columns.")
+    quoting: bool = Field(default=True, description='False makes every `"` plain text.')
     skip_rows: int = Field(default=0, ge=0, description="Lines to skip at the top of each file.")
 
     @field_validator("delimiter")
@@ -36,7 +38,7 @@ class Csv(Model):
 
 
 class Input(Model):
-    paths: list[str] = Field(default=[], description="Files, folders (with subfolders) or globs.")
+    paths: list[Path] = Field(default=[], description="Files, folders (with subfolders) or globs.")
     exclude: list[str] = Field(default=[], description="Globs of files to leave out.")
     inline: str | None = Field(default=None, description="A few lines, in place of `paths`.")
     format: InputFormat | None = Field(

@@ -34,7 +34,7 @@ def _explained(problem: Any, path: tuple[int | str, ...]) -> str:
     if problem["type"] == "missing":
         return "this field is required"
     if problem["type"] == "string_type":
-        return f"must be a string; put {problem['input']!r:.60} in quotes"
+        return "must be a string; put it in quotes"
     if problem["type"] == "model_type":
         return "must be a mapping of fields"
     return problem["msg"].removeprefix("Value error, ").replace("Input should", "must")

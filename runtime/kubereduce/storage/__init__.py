@@ -5,7 +5,7 @@ from functools import cache
 from kubereduce.storage.disk import DiskStore
 from kubereduce.storage.store import Entry, Sink, Store
 
-__all__ = ["Entry", "Sink", "Store", "copy", "is_remote", "join", "store_for"]
+__all__ = ["Entry", "Sink", "Store", "copy", "forget_settings", "is_remote", "join", "store_for"]
 
 
 def is_remote(path: str) -> bool:
@@ -25,6 +25,11 @@ def copy(source: str, target: str, version: str | None = None) -> None:
     with store_for(target).create(target) as sink:
         for chunk in store_for(source).stream(source, version=version):
             sink.write(chunk)
+
+
+def forget_settings() -> None:
+    """The next use of S3 reads the environment afresh."""
+    _s3.cache_clear()
 
 
 @cache

@@ -34,6 +34,8 @@ class DiskStore(Store):
                 path = f"{folder}/{name}"
                 if entry := self.stat(path):
                     yield entry
+                elif not (name.startswith(".") or Path(path).exists()) and Path(path).is_symlink():
+                    raise JobError(f"{path} is a link to a file that does not exist")
                 else:
                     yield from self._walk(path, "", ancestors | {real})
 

@@ -34,7 +34,7 @@ class AggregateProgram(StreamingProgram):
     """Mappers hand on a summary for each (typed key, item), so reducers see few pairs."""
 
     def __init__(self, job: Streaming, reads_pairs: bool, variables: Variables) -> None:
-        if job.sort_options or job.combiner:
+        if job.sort_options or (job.combiner or "aggregate").lower() != "aggregate":
             raise JobError("the aggregate reducer has its own combiner and order; remove the job's")
         super().__init__(job, reads_pairs, variables)
         self.combines = True

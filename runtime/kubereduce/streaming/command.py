@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import subprocess
 import sys
 from collections import deque
@@ -13,12 +12,13 @@ from pathlib import Path
 from threading import Thread
 
 from kubereduce import heartbeat
-from kubereduce.errors import CodeError
+from kubereduce.errors import CodeError, describe_exit
 from kubereduce.job.context import context
 
 _PIPE_BYTES = 2**18
 _CHUNK_BYTES = 2**20
 _LAST_LINES = 10
+_NOT_FOUND = 127
 _COUNTER = re.compile(r"reporter:counter:\s*([^,]*),([^,]*),\s*([-+]?\d+)\s*")
 
 # The first line ends the command's whole process group once we close our end of a pipe, or die.
@@ -118,11 +118,11 @@ class Command:
         os.close(lifeline)
 
     def _complaint(self, code: int) -> str:
-        end = (
-            f"exited with code {code}" if code > 0 else f"was ended by {signal.Signals(-code).name}"
-        )
-        lines = [f"  {line}" for line in self._last_lines]
-        return "\n".join([f"the {self._role} `{self._text:.200}` {end}", *lines])
+        lines = [f"the {self._role} `{self._text:.200}` {describe_exit(code)}"]
+        lines += (f"  {line}" for line in self._last_lines)
+        if code == _NOT_FOUND:
+            lines.append("A command has only the side files of -file or streaming.files.")
+        return "\n".join(lines)
 
 
 def _chunks(descriptor: int) -> Iterator[bytes]:

@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kubereduce.arrays import binary_array, offsets_and_bytes
 from kubereduce.columns import tuples_of
-from kubereduce.shuffle.key_columns import bytes_of, encode_column
+from kubereduce.shuffle.key_columns import encode_column
 from kubereduce.spec.streaming import KeyPart
 from kubereduce.streaming.lines import end_of_field, lengths, stretches
 
@@ -56,6 +57,5 @@ def _as_numbers(texts: pa.Array, reverse: bool) -> list[pa.Array]:
 def _reversed(texts: pa.Array) -> pa.Array:
     """Bytes that sort the other way round."""
     # With one more zero no encoding is the start of another, so inverting them inverts the order.
-    offsets, data = bytes_of(pc.binary_join_element_wise(encode_column(texts), b"", b"\0"))
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(~data)]
-    return pa.Array.from_buffers(pa.binary(), len(texts), buffers)
+    offsets, data = offsets_and_bytes(pc.binary_join_element_wise(encode_column(texts), b"", b"\0"))
+    return binary_array(~data, offsets)

@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kubereduce.arrays import offsets_and_bytes, stretches_of
 from kubereduce.columns import Pairs
-from kubereduce.shuffle.key_columns import Numbers, bytes_of
+from kubereduce.shuffle.key_columns import Numbers
 
 
 def cut(lines: pa.Array, separator: str, key_fields: int) -> Pairs:
@@ -32,17 +33,12 @@ def end_of_field(lines: pa.Array, separator: str, field: int) -> Numbers:
     fields = pc.split_pattern(lines, separator, max_splits=field)
     firsts, counts = fields.offsets.to_numpy()[:-1], pc.list_value_length(fields).to_numpy()
     counts = np.minimum(counts, field)
-    bounds = bytes_of(fields.values)[0]
+    bounds = offsets_and_bytes(fields.values)[0]
     return bounds[firsts + counts] - bounds[firsts] + (counts - 1) * len(separator.encode())
 
 
 def stretches(lines: pa.Array, starts: Numbers | int, stops: Numbers) -> pa.Array:
     """`line[start:stop]` of each."""
-    offsets, data = bytes_of(lines)
+    offsets, data = offsets_and_bytes(lines)
     stops = np.minimum(stops, np.diff(offsets))
-    # An array whose even items are the stretches, and whose odd ones lie between them.
-    bounds = np.empty(2 * len(lines), np.int32)
-    bounds[::2], bounds[1::2] = offsets[:-1] + np.minimum(starts, stops), offsets[:-1] + stops
-    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
-    alternating = pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
-    return alternating.take(np.arange(0, len(bounds), 2))
+    return stretches_of(data, offsets[:-1] + np.minimum(starts, stops), offsets[:-1] + stops)

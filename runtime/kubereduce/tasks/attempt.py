@@ -39,6 +39,7 @@ def run_attempt(assignment: Assignment, outcome_file: Path) -> NoReturn:
 
 
 def do_task(run: TaskRun) -> tuple[Outcome, Result | None]:
+    sys.set_int_max_str_digits(0)
     # Each phase imports only what it uses, since every pod pays for it.
     phase = run.task.phase
     if phase == Phase.CLEANUP:

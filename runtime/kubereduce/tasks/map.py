@@ -13,7 +13,7 @@ from kubereduce.job.bad_records import BadRecords
 from kubereduce.job.handed import blocks_of
 from kubereduce.job.program import Program
 from kubereduce.shuffle import partition
-from kubereduce.shuffle.key_columns import encode_at
+from kubereduce.shuffle.key_columns import check_keys
 from kubereduce.shuffle.memory import Loads, budget_for
 from kubereduce.shuffle.sections import write_sections
 from kubereduce.storage.store import CHUNK_BYTES
@@ -62,7 +62,7 @@ def _shuffle(run: TaskRun, program: Program, batches: Iterator[Pairs]) -> Result
 
 def _partitioned(run: TaskRun, program: Program, pairs: Pairs) -> Iterator[tuple[int, Pairs]]:
     if run.plan.reduces == 1 or run.plan.boundaries == []:
-        encode_at(pairs.keys, 0)  # So that a key of the wrong type fails the task that made it.
+        check_keys(pairs.keys)
         return iter([(0, pairs)])
     if run.plan.boundaries:
         boundaries = [bytes.fromhex(boundary) for boundary in run.plan.boundaries]

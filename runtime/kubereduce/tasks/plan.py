@@ -10,7 +10,7 @@ from kubereduce.formats.writing import check_output
 from kubereduce.history import JobRecord
 from kubereduce.job.python_program import PythonProgram
 from kubereduce.job.step import Step
-from kubereduce.output.rules import check_apart, check_free, success_version
+from kubereduce.output.rules import check_apart, check_free, check_unclaimed, success_version
 from kubereduce.protocol import StepSize
 from kubereduce.spec import JobSpec
 from kubereduce.storage import Entry
@@ -46,6 +46,7 @@ def plan_first_step(run: TaskRun) -> tuple[StepPlan, list[Step]]:
     check_output(spec.output)
     files = [] if spec.input.inline is not None else list_inputs(run.source)
     check_apart(spec.output.path, (file.path for file in files))
+    check_unclaimed(spec.output.path, run.layout.uid)
     replaces = success_version(spec.output.path)
     check_free(spec.output.path, spec.output.overwrite)
     # Only now is the folder known to be ours to write in.

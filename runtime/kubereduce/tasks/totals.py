@@ -1,5 +1,6 @@
 """Adding up a finished step, for the next plan or for the commit."""
 
+import json
 from dataclasses import dataclass
 
 from kubereduce.counters import BUILT_IN, Counters, check_counter_limit, total
@@ -8,6 +9,7 @@ from kubereduce.history import Result
 from kubereduce.output.commit import Move
 from kubereduce.output.layout import BAD_RECORDS
 from kubereduce.protocol import Attempt, Phase
+from kubereduce.storage.store import CHUNK_BYTES
 from kubereduce.tasks.run import TaskRun
 from kubereduce.tasks.step_plan import StepPlan
 
@@ -26,10 +28,6 @@ def totals_after(run: TaskRun, step: int, plan: StepPlan) -> Totals:
     reduces = run.results_of(step, Phase.REDUCE) if plan.reduces else {}
     counters = total([plan.counters, *(result.counters for result in (maps | reduces).values())])
     check_counter_limit(len(counters.keys() - BUILT_IN))
-    if (bad := counters.get("BAD_RECORDS", 0)) > (limit := run.spec.input.max_bad_records):
-        raise JobError(
-            f"the mappers found {bad} bad records in all, and input.maxBadRecords allows {limit}"
-        )
     files = [
         Move(
             source=run.layout.bad_records_of(mapper),
@@ -39,4 +37,12 @@ def totals_after(run: TaskRun, step: int, plan: StepPlan) -> Totals:
         for mapper, result in maps.items()
         if result.bad_records_bytes
     ]
-    return Totals(counters, plan.bad_record_files + files, reduces or maps)
+    files = plan.bad_record_files + files
+    if (bad := counters.get("BAD_RECORDS", 0)) > (limit := run.spec.input.max_bad_records):
+        first = json.loads(run.layout.store.read(files[0].source, 0, CHUNK_BYTES).splitlines()[0])
+        where = f"byte {first['offset']}" if "offset" in first else f"row {first['row']}"
+        raise JobError(
+            f"the mappers found {bad} bad records in all, and input.maxBadRecords allows {limit}. "
+            f"The first is in {first['file']} at {where}: {first['error']}"
+        )
+    return Totals(counters, files, reduces or maps)

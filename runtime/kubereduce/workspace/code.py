@@ -14,7 +14,8 @@ from kubereduce.spec import Code
 from kubereduce.storage import copy, join, store_for
 from kubereduce.workspace.archives import unpack
 
-_NOT_CODE = ("__pycache__", "__MACOSX", "node_modules")
+_NOT_CODE = ("__pycache__", "__MACOSX", "node_modules", "site-packages", "venv")
+_MOST_CODE_BYTES = 2**27
 
 
 class CodeCopy(Document):
@@ -107,11 +108,16 @@ def _saved(folder: str, name: str, content: bytes, module: str | None) -> CodeCo
 
 def _zipped(folder: str, prefix: str) -> bytes:
     store, packed = store_for(folder), io.BytesIO()
-    names = [entry.path.removeprefix(join(folder, "")) for entry in store.walk(folder)]
-    if not names:
+    sizes = {entry.path.removeprefix(join(folder, "")): entry.size for entry in store.walk(folder)}
+    if not (names := list(filter(is_code, sizes))):
         raise JobError(f"code.path: {folder} is not a .py, a .zip or a folder of code")
+    if sum(map(sizes.__getitem__, names)) > _MOST_CODE_BYTES:
+        raise JobError(
+            f"code.path: {folder} holds over {_MOST_CODE_BYTES // 2**20} MiB. "
+            "Move the data out of it, to input.paths or code.files."
+        )
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as zipped:
-        for name in filter(is_code, names):
+        for name in names:
             zipped.writestr(prefix + name, store.read(join(folder, name)))
     return packed.getvalue()
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kubereduce.errors import JobError
 from kubereduce.output.documents import Document
+from kubereduce.spec.base import source_and_name
 from kubereduce.storage import Entry, copy, join, store_for
 from kubereduce.storage.ahead import map_ahead
 from kubereduce.workspace.archives import leaves_its_folder, unpack
@@ -34,7 +35,7 @@ def fetch_side_files(files: list[SideFile], folder: Path) -> None:
 
 
 def _pin(text: str, is_archive: bool) -> Iterator[SideFile]:
-    path, _, name = text.partition("#")
+    path, name = source_and_name(text)
     name = name or path.rstrip("/").rpartition("/")[2]
     store = store_for(path)
     entry = store.stat(path)

@@ -93,3 +93,20 @@ def test_clean_removes_a_lost_jobs_scratch_data_and_no_output(cli, tmp_path):
     assert "of 1 job from" in cli("clean", "out").stderr
     assert visible(tmp_path / "out") == ["_SUCCESS", *parts]
     assert (tmp_path / "out/part-r-00000").read_text() == "a\t1\n"
+
+
+def test_clean_leaves_another_tools_scratch_data_alone(cli, tmp_path):
+    (tmp_path / "out/_temporary/0").mkdir(parents=True)
+    (tmp_path / "out/_temporary/0/part").touch()
+    cli("clean", "out")
+    assert visible(tmp_path / "out") == ["_temporary/0/part"]
+    cli("clean", "./gone", exits=2)
+
+
+def test_a_sample_is_also_written(cli, write):
+    arguments = ["--input", write("in.txt", "1\n"), "--sample", "--set", "output.format=files"]
+    assert "bytes" in cli("validate", write("job.py", SUM), *arguments, exits=1).stderr
+
+
+def test_cp_refuses_to_put_two_files_in_one_place(cli, write):
+    assert "2 files" in cli("cp", write("a/x", "1"), write("b/x", "2"), "c/", exits=2).stderr

@@ -27,10 +27,13 @@ def test_run_takes_a_file_and_gives_files_counters_and_lines(write, tmp_path):
 def test_run_takes_a_module_or_a_scripts_own_steps(write, tmp_path):
     write("counting.py", WORD_COUNT), write("in.txt", "b a b")
     script = """
-    import counting, kubereduce
+    import collections, counting, kubereduce
     from kubereduce import Step, aggregates, context
     print(*kubereduce.run(counting, "in.txt", "out1").lines())
-    step = Step(mapper=lambda _, line: [(context.params["key"], len(line))], reducer=aggregates.sum)
+    Key = collections.namedtuple("Key", "name")
+    step = Step(
+        mapper=lambda _, line: [(Key(context.params["key"]), len(line))], reducer=aggregates.sum
+    )
     print(*kubereduce.run(step, "in.txt", "out2", params={"key": "length"}).lines())
     """
     printed = subprocess.check_output(
@@ -39,7 +42,9 @@ def test_run_takes_a_module_or_a_scripts_own_steps(write, tmp_path):
     assert printed == "a\t1 b\t2\nlength\t5\n"
 
 
-@pytest.mark.parametrize("records", ["b a\nb", ["b a", "b"], [(0, "b a"), (1, "b")]])
+@pytest.mark.parametrize(
+    "records", ["b a\nb", ["b a", "b"], ["b a\n", "b\n"], [(0, "b a"), (1, "b")]]
+)
 def test_run_job_gives_pairs_from_text_lines_or_pairs(write, records):
     assert run_job(write("job.py", WORD_COUNT), records) == [("a", 1), ("b", 2)]
 

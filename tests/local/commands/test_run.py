@@ -82,12 +82,41 @@ def test_options_override_the_manifest(cli, write, tmp_path):
         (["job.yaml", "--reducers", "many"], "spec.reducers: must be"),
         (["job.yaml", "--input", "hdfs://a/b"], "local, or start with s3://"),
         (["job.yaml", "--param", "p"], "NAME=VALUE"),
+        (["job.py", "--input", ""], "spec.input.paths.0"),
+        (["job.yaml", "--output", "-", "--set", "output.format=parquet"], "cannot be printed"),
         (["broken.yaml"], "line 2"),
     ],
 )
 def test_bad_usage_exits_2_and_says_why(cli, write, arguments, complaint):
     write("job.py", WORD_COUNT), write("job.yaml", MANIFEST), write("broken.yaml", "a: [\n")
     assert complaint in cli("run", *arguments, exits=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "complaint"),
+    [
+        ("  output:", "  input: {inline: a}\n  output:", "`input` is given twice"),
+        ("side.txt: beside", "side.txt: [1]", "must map file names to text"),
+        ("{configMap: code}", "{configMap: code, params: {n: 010}}", "params.n: must be a string"),
+    ],
+)
+def test_a_manifest_that_kubectl_would_refuse_is_refused(cli, write, before, after, complaint):
+    assert (
+        complaint in cli("run", write("job.yaml", MANIFEST.replace(before, after)), exits=2).stderr
+    )
+
+
+def test_excludes_and_dots_are_relative_as_the_file_system_has_it(cli, write, tmp_path):
+    write("data/a.txt", "a"), write("data/old.txt", "old"), write("data/sub/_", "")
+    (tmp_path / "link").symlink_to("data/sub")
+    options = ["--input", "link/..", "--set", "input.exclude=[./data/old.txt]"]
+    assert cli("run", write("job.py", WORD_COUNT), *options).stdout == "a\t1\n"
+
+
+def test_printed_csv_has_one_header(cli, write):
+    options = ["--input", write("in.txt", "a b c d"), "--reducers", 3, "--set", "output.format=csv"]
+    header, *rows = cli("run", write("job.py", WORD_COUNT), *options).stdout.splitlines()
+    assert (header, sorted(rows)) == ("key,value", ["a,1", "b,1", "c,1", "d,1"])
 
 
 def test_sets_come_out_the_same_whatever_the_callers_hash_seed(cli, write, monkeypatch):
@@ -176,6 +205,13 @@ def test_kept_logs_are_capped_and_hold_no_credentials(cli, write, tmp_path, monk
     assert log.startswith("first [hidden]") and "last" in log and len(log) < 300_000
     assert "hunter2" not in log + done.stderr
     assert not any("hunter2-" in path.read_text() for path in tmp_path.glob("out/**/*.json"))
+
+
+def test_a_variable_from_a_whole_secret_is_hidden_whatever_its_name(cli, write, monkeypatch):
+    monkeypatch.setenv("DB_DSN", "hunter2-hunter2")
+    write("job.py", "import os\ndef mapper(offset, line): print('is', os.environ['DB_DSN'])")
+    secret = "pod.envFrom=[{secretRef: {name: db}, prefix: DB_}]"
+    assert "is [hidden]" in cli("run", "job.py", "--input", "job.py", "--set", secret).stderr
 
 
 def test_a_terminal_gets_progress_bars(cli, write):

@@ -21,6 +21,13 @@ def rows(text, name="a.csv", **settings):
         return values(path, **settings)
 
 
+def is_strict(lines):
+    try:
+        return bool(list(csv.reader(lines, strict=True)))
+    except csv.Error:
+        return False
+
+
 def as_csv(table, **dialect):
     csv.writer(text := io.StringIO(), **dialect).writerows([["a", "b"], *table])
     return text.getvalue()
@@ -47,7 +54,7 @@ def test_stray_quotes_mean_what_they_mean_to_the_standard_library(body, split_si
     reader, expected, seen = csv.reader(lines), [], 0
     for row in reader:
         if "".join(lines[seen : reader.line_num]).strip(",\r\n"):
-            expected.append(row)
+            expected.append(row if is_strict(lines[seen : reader.line_num]) else [])
         seen = reader.line_num
     bad = []
     with small_chunks(chunk):
@@ -164,3 +171,19 @@ def test_a_batch_has_the_selected_columns_in_their_order(tmp_path):
     (tmp_path / "a.csv").write_text("a,b,c\n1,2,3\n")
     [block] = blocks(tmp_path, columns=[{"name": "c", "type": "float"}, {"name": "a"}])
     assert list(block.batch().to_pydict().items()) == [("c", [3.0]), ("a", ["1"])]
+
+
+@pytest.mark.parametrize("split_size", [3, 1000])
+def test_without_quoting_a_quote_is_plain_text(split_size):
+    text = 'title\t"n"\n"Big Al\t1\n"Big" Al\t2\ndisk 5"\t3'
+    found = rows(text, "a.tsv", csv={"quoting": False}, split_size=split_size)
+    assert [(row["title"], row['"n"']) for row in found] == [
+        ('"Big Al', "1"),
+        ('"Big" Al', "2"),
+        ('disk 5"', "3"),
+    ]
+
+
+def test_two_delimiters_that_fit_equally_are_not_guessed_between():
+    with pytest.raises(JobError, match=r"input\.csv\.delimiter"):
+        rows("name;price, EUR\na;1,5\nb;2,5\n")

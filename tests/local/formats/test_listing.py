@@ -81,3 +81,21 @@ def test_too_many_files_are_refused(listed, monkeypatch):
     monkeypatch.setattr(limits, "MAX_INPUT_FILES", 2)
     with pytest.raises(JobError, match=r"input\.paths"):
         listed("day1")
+
+
+def test_an_exclude_with_a_slash_does_not_match_above_the_input(listed, tmp_path):
+    assert listed("day1", exclude=[f"{tmp_path.parent.name}/*"]) == NAMES[:3]
+
+
+def test_a_folder_that_exists_is_no_glob_even_before_one(listed, tmp_path):
+    (tmp_path / "odd 1").mkdir()
+    (tmp_path / "odd 1/other.txt").touch()
+    assert listed("odd [1]/*.txt") == NAMES[-1:]
+
+
+def test_a_broken_link_or_name_is_an_error_naming_it(listed, tmp_path):
+    (tmp_path / "day10/link").symlink_to("gone")
+    (tmp_path / "day1/caf\udce9").touch()
+    for folder, complaint in (("day10", "link is a link"), ("day1", "caf.* is not UTF-8")):
+        with pytest.raises(JobError, match=complaint):
+            listed(folder)

@@ -39,6 +39,7 @@ def test_bad_records_are_set_aside_and_nothing_of_them_counts(run, file):
 def test_the_limit_is_for_the_whole_job(run, file, split):
     job = run(JOB, inputs=[file], input__maxBadRecords=2, input__splitSize=split)
     assert "input.maxBadRecords allows 2" in job.error
+    assert f"{file} at byte" in job.error
     assert "_SUCCESS" not in visible(job.output)
 
 

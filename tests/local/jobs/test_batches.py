@@ -2,6 +2,7 @@
 
 import statistics
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -43,6 +44,7 @@ def test_an_aggregate_gives_what_python_gives(run, monkeypatch, pairs, name, spl
 
 def test_integer_sums_do_not_overflow():
     assert run_job(Step(reducer=aggregates.sum), [("a", 2**62)] * 4) == [("a", 2**64)]
+    assert run_job(Step(reducer=aggregates.sum), [("a", np.int32(2**30))] * 4) == [("a", 2**32)]
 
 
 def test_an_aggregate_serves_as_a_combiner_or_inside_a_reducer():
@@ -78,14 +80,15 @@ def test_a_batch_mapper_gives_anything_that_speaks_arrow(run, columns, expected)
 
 def test_a_batch_mapper_may_yield_and_reuse_a_buffer(run):
     code = """
-    import numpy as np
+    import numpy as np, pyarrow as pa
     def batch_mapper(batch):
         buffer = np.zeros(1, int)
         for buffer[0] in (1, 2):
             yield "k", buffer
+            yield "k", pa.array(buffer)
     def reducer(key, values): yield key, list(values)
     """
-    assert run(code, "x").lines == ["k\t[1,2]"]
+    assert run(code, "x").lines == ["k\t[1,1,2,2]"]
 
 
 @pytest.mark.parametrize(

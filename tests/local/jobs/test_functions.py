@@ -203,3 +203,27 @@ def test_an_except_in_the_job_cannot_turn_broken_input_into_short_input(run, tmp
             pass
     """
     assert "in.gz" in run(code, inputs=[tmp_path / "in.gz"]).error
+
+
+def test_holding_on_to_groups_fails_on_small_input_as_it_would_on_large(run):
+    code = "def partition_reducer(groups): return [(k, list(vs)) for k, vs in list(groups)]"
+    assert "before the next group" in run(code, "a\nb\n").error
+
+
+def test_a_wrong_key_fails_the_mapper_even_with_one_reducer(run):
+    error = run("def mapper(offset, line): yield (offset and [1], 1), 1", "a\nb\n").error
+    assert error.startswith("map 0 failed: a list cannot be a key")
+
+
+def test_numbers_of_any_size_are_written_and_addresses_are_not(run):
+    assert len(run("def mapper(k, v): yield 10**5000, None", "a").lines[0]) == 5001
+    assert "cannot write a" in run("def mapper(k, line): yield k, line.upper", "a").error
+
+
+@pytest.mark.parametrize(
+    "rows", ["{'id': 2, 'phone': 5}", "{'id': 1, 'email': 0}, {'a': 2, 'b': 5}"]
+)
+def test_a_dicts_entry_never_lands_in_another_entrys_column(run, rows):
+    code = f"def mapper(k, v): return [(None, row) for row in [{rows}]]"
+    settings = {"output__format": "csv", "output__columns": [{"name": "id"}, {"name": "email"}]}
+    assert "not among output.columns" in run(code, "a", **settings).error

@@ -16,6 +16,9 @@ from tests.support.engine import WORD_COUNT, new_job
         ("x = 1", "defines none of mapper"),
         (WORD_COUNT + "def batch_mapper(b): ...", "mapper and batch_mapper"),
         ("def mapper(k, v): ...\ndef reduce(k, vs): ...", "Did you mean `reducer`?"),
+        ("def reduce(k, vs): ...\ncombiner = reduce", "Did you mean `reducer`?"),
+        ("def maper(k, v): ...\nif __name__ == '__main__': maper(1, 2)", "Did you mean `mapper`?"),
+        ("combiner = aggregates.sum\nreducer = aggregates.count", "brings its own combiner"),
         (WORD_COUNT + "def mapper_final(): ...", "Did you mean `split_mapper`?"),
         (WORD_COUNT + "combinr = reducer", "Did you mean `combiner`?"),
         ("def mapper(line): ...", "mapper must be a function of (key, value)"),
@@ -74,7 +77,8 @@ def test_the_job_is_found_in_a_zip(run, tmp_path, files, module):
 
 
 def test_params_and_side_files_are_ready_when_the_module_is_imported(run, tmp_path):
-    (tmp_path / "lists").mkdir()
+    tmp_path /= "c#"
+    (tmp_path / "lists").mkdir(parents=True)
     (tmp_path / "lists" / "a.txt").write_text("x")
     (tmp_path / "b.txt").write_text("y")
     code = """
@@ -86,7 +90,7 @@ def test_params_and_side_files_are_ready_when_the_module_is_imported(run, tmp_pa
     assert run(code, "a", code__params={"p": "$(P)"}, code__files=files).lines == ["$(P)\tx\ty"]
 
 
-@pytest.mark.parametrize(("name", "complaint"), [("gone", "does not exist"), ("a#../a", "outside")])
+@pytest.mark.parametrize(("name", "complaint"), [("gone", "does not exist"), ("a#..", "outside")])
 def test_a_side_file_must_exist_and_stay_in_the_working_folder(run, tmp_path, name, complaint):
     (tmp_path / "a").touch()
     assert complaint in run(WORD_COUNT, "a", code__files=[f"{tmp_path}/{name}"]).error

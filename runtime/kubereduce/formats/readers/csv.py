@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from kubereduce.formats.arrays import Mask, bounds_of, bytes_of, mask_of
+from kubereduce.arrays import Mask, bounds_of, bytes_of, holds_any, mask_of
 from kubereduce.formats.blocks import Block, RowBlock
 from kubereduce.formats.framing import Frame, Framing, cut_frames
 from kubereduce.formats.pieces import clip, content
-from kubereduce.formats.readers.csv_framing import CsvRows
-from kubereduce.formats.readers.csv_layout import Layout, read_layout
+from kubereduce.formats.readers.csv_framing import CsvRows, PlainRows
+from kubereduce.formats.readers.csv_layout import CsvLayout, read_layout
 from kubereduce.formats.readers.framed import FramedReader
 from kubereduce.formats.readers.selection import select
 
@@ -28,13 +28,14 @@ _CHECK_SETTINGS = (
 
 class CsvReader(FramedReader):
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> CsvLayout:
         top = content(self.piece.between(0, None), self.source)
         return read_layout(top, self.piece.path, self.source)
 
     @cached_property
     def framing(self) -> Framing:
-        return CsvRows(self.layout.delimiter, self.piece.path)
+        quoting = self.source.csv.quoting
+        return CsvRows(self.layout.delimiter, self.piece.path) if quoting else PlainRows()
 
     @property
     def first_record(self) -> int:
@@ -52,6 +53,7 @@ class CsvReader(FramedReader):
     def parse(self, frame: Frame) -> Block:
         frame = self.decoded(frame)
         frame = frame.filter(~self._blank(frame.records))
+        frame = frame.filter(self.reject(frame, self._misquoted(frame.records)))
         if not len(frame):
             return RowBlock(self.piece.path, frame.offsets, pa.record_batch({}))
         fields, problems = self._split_fields(frame.records)
@@ -86,6 +88,19 @@ class CsvReader(FramedReader):
             blank[blank.copy()] = mask_of(pc.match_substring_regex(rows.filter(blank), pattern))
         return blank
 
+    def _misquoted(self, rows: pa.Array) -> dict[int, str]:
+        """The parser would read `"Weird" Al` as `Weird Al`, which nobody wrote."""
+        if not (self.source.csv.quoting and holds_any(rows, b'"')):
+            return {}
+        delimiter = f"\\x{ord(self.layout.delimiter):02x}"
+        field = f'(?:"(?:[^"]|"")*" *|[^"{delimiter}][^{delimiter}]*|)'
+        sound = pc.match_substring_regex(rows, f"^(?:{field}{delimiter})*{field}[\r\n]*$")
+        problem = (
+            "a field goes on after its closing quote. Double the quotes inside a quoted field, "
+            "or set input.csv.quoting to false if quotes are plain text."
+        )
+        return dict.fromkeys(np.flatnonzero(~mask_of(sound)).tolist(), problem)
+
     def _split_fields(self, rows: pa.Array) -> tuple[dict[int, pa.Array], dict[int, str]]:
         """The used fields of the rows of the right width, and what is wrong with the others."""
         problems = {}
@@ -111,7 +126,10 @@ class CsvReader(FramedReader):
                 column_names=[str(at) for at in range(len(self.layout.names))],
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=self.layout.delimiter, newlines_in_values=True, invalid_row_handler=skip
+                delimiter=self.layout.delimiter,
+                quote_char=self.source.csv.quoting and '"',
+                newlines_in_values=self.source.csv.quoting,
+                invalid_row_handler=skip,
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,

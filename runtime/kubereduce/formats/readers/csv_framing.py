@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from kubereduce.arrays import Indexes, Mask, binary_array
 from kubereduce.errors import JobError
-from kubereduce.formats.arrays import Indexes, Mask, binary_array
 from kubereduce.formats.framing import CR, LF, Lines
 
 QUOTE = ord('"')
@@ -30,9 +30,17 @@ class _OddRuns(NamedTuple):
         return (last - last_settling[last]) % 2 == 1
 
 
-class CsvRows(Lines):
+class PlainRows(Lines):
     """Rows keep their line ends, so that a frame's bytes can go to the parser as they are."""
 
+    def records(self, data: bytearray, bounds: Indexes) -> pa.Array:
+        return binary_array(data, bounds)
+
+    def last_record(self, data: bytearray, offset: int) -> bytearray:
+        return data
+
+
+class CsvRows(PlainRows):
     reaches = (2**14, LONGEST_REACH)
     advice_on_long_records = "Look there for a quote that is never closed."
 
@@ -70,14 +78,12 @@ class CsvRows(Lines):
         state = b"" if not body else b'"x' if self._ends_inside(body) else b"x"
         return state + body[-1:] + b'"' * (quotes % 2 or min(quotes, 2))
 
-    def records(self, data: bytearray, bounds: Indexes) -> pa.Array:
-        return binary_array(data, bounds)
-
     def last_record(self, data: bytearray, offset: int) -> bytearray:
         if self._ends_inside(data):
             raise JobError(
                 f"{self._path}: the row at byte {offset} has a quote that is not closed before "
-                f"its file or split ends, at byte {offset + len(data)}. Close the quote; or, if "
+                f"its file or split ends, at byte {offset + len(data)}. Close the quote, or set "
+                "input.csv.quoting to false if quotes are plain text; or, if "
                 f"the field is really over {2 * LONGEST_REACH // 2**20} MiB long, raise "
                 "input.splitSize above the file's size."
             )

@@ -22,7 +22,7 @@ _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 _IF_TITLE = "If it is a title above the header, set input.csv.skipRows."
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     delimiter: str
     # One for each field. Columns at the right edge that have no name must be empty, and are "".
     names: list[str]
@@ -36,6 +36,7 @@ class _Top(NamedTuple):
     offset: int
     line_number: int
     encoding: str
+    quoting: bool
 
     def rows(self, delimiter: str) -> Iterator[tuple[list[str], int]]:
         """Each row's fields, with the offset at which it ends."""
@@ -47,7 +48,8 @@ class _Top(NamedTuple):
                 end = line.end()
                 yield line[0].decode(self.encoding, "surrogateescape")
 
-        for row in csv.reader(lines(), delimiter=delimiter):
+        quote = '"' if self.quoting else None
+        for row in csv.reader(lines(), delimiter=delimiter, quotechar=quote):
             if row:
                 yield row, self.offset + end
 
@@ -55,23 +57,23 @@ class _Top(NamedTuple):
         return [len(row) for row, _ in islice(self.rows(delimiter), _ROWS_TO_COMPARE)]
 
 
-def read_layout(chunks: Iterator[bytes], path: str, source: Input) -> Layout:
+def read_layout(chunks: Iterator[bytes], path: str, source: Input) -> CsvLayout:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_BYTES))
     top = _read_top(chunks, source)
     if not top.data:
-        return Layout(",", [], top.offset)
+        return CsvLayout(",", [], top.offset)
     where = f"{path} line {top.line_number}"
     delimiter = source.csv.delimiter or _find_delimiter(top, path, where)
     fields, end = next(top.rows(delimiter))
     if not source.csv.header:
         names = [column.name for column in source.columns]
-        return Layout(delimiter, names or _numbered([""] * len(fields)), top.offset)
+        return CsvLayout(delimiter, names or _numbered([""] * len(fields)), top.offset)
     if len(top.data) >= _BYTES_TO_COMPARE and end == top.offset + len(top.data):
         raise JobError(f"{where} starts a header of over {len(top.data):,} bytes. {_IF_TITLE}")
     names = _names(fields, where, source)
     if top.data[end - top.offset :].strip():  # A file with no rows lacks nothing.
         check_present(names, path, source, ", input.csv.delimiter and input.csv.skipRows")
-    return Layout(delimiter, names, end)
+    return CsvLayout(delimiter, names, end)
 
 
 def _read_top(chunks: Iterator[bytes], source: Input) -> _Top:
@@ -87,7 +89,8 @@ def _read_top(chunks: Iterator[bytes], source: Input) -> _Top:
             at = len(BOM_UTF8)
         line = _LINE.match(data, at)
         if not line or (skipped >= source.csv.skip_rows and line[0].strip(filler)):
-            return _Top(data[at:], offset + at, skipped + 1, working_encoding(source.encoding))
+            encoding = working_encoding(source.encoding)
+            return _Top(data[at:], offset + at, skipped + 1, encoding, source.csv.quoting)
         at = line.end()
         if at == len(data) and not is_whole:  # The line goes on in the next chunk.
             at -= data.endswith((b"\r", b"\n"))
@@ -101,7 +104,14 @@ def _find_delimiter(top: _Top, path: str, where: str) -> str:
     first = {each: len(next(top.rows(each))[0]) for each in _DELIMITERS}
     found = [each for each in _DELIMITERS if first[each] > 1]
     if len(found) > 1:
-        return max(found, key=lambda each: (top.widths(each).count(first[each]), first[each]))
+        fitting = {each: top.widths(each).count(first[each]) for each in found}
+        best, second, *_ = sorted(found, key=lambda each: (-fitting[each], -first[each]))
+        if fitting[best] == fitting[second] > 1:
+            raise JobError(
+                f"{where}: both {best!r} and {second!r} divide the rows evenly. "
+                "Set input.csv.delimiter."
+            )
+        return best
     if found:
         return found[0]
     # Rows with commas will be too wide, and say so. These would pass for a single column.

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from kubereduce import limits
+from kubereduce.arrays import binary_array
 from kubereduce.errors import JobError
-from kubereduce.formats.arrays import binary_array
 from kubereduce.formats.blocks import Block, PairBlock
 from kubereduce.formats.readers.reader import Reader, Thinning
 from kubereduce.storage import store_for

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from kubereduce.formats.arrays import Mask
+from kubereduce.arrays import Mask
 from kubereduce.formats.blocks import BadRecord, Block
 from kubereduce.formats.encoding import decode, needs_transcoding, working_encoding
 from kubereduce.formats.framing import Frame, Framing, Lines, cut_frames, line_framing

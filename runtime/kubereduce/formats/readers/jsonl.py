@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.json
 from pydantic_core import from_json
 
+from kubereduce.arrays import bytes_of
 from kubereduce.columns import Pairs, dicts_of, to_column
 from kubereduce.errors import JobError
-from kubereduce.formats.arrays import bytes_of
 from kubereduce.formats.blocks import Block
 from kubereduce.formats.conversion import ARROW_TYPES
 from kubereduce.formats.framing import Frame

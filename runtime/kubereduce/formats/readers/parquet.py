@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kubereduce.arrays import Indexes
 from kubereduce.columns import Pairs, dicts_of, from_arrow
 from kubereduce.errors import JobError
-from kubereduce.formats.arrays import Indexes
 from kubereduce.formats.blocks import BadRecord, Block, RowBlock, Unit
 from kubereduce.formats.compression import codec_of
 from kubereduce.formats.pieces import Piece

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from kubereduce.formats.arrays import Mask
+from kubereduce.arrays import Mask
 from kubereduce.formats.blocks import Block, SetAside
 from kubereduce.formats.pieces import Piece
 from kubereduce.spec.data import Input

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kubereduce.formats.arrays import holds_any
+from kubereduce.arrays import holds_any
 from kubereduce.formats.compression import SinkFile, compressed
 from kubereduce.formats.conversion import texts_of
 from kubereduce.formats.values import as_string

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from kubereduce.arrays import Indexes, mask_of
 from kubereduce.columns import PICKLED, Pairs, dict_keys, to_column, to_python
 from kubereduce.errors import JobError
-from kubereduce.formats.arrays import Indexes, mask_of
 from kubereduce.formats.conversion import convert
 from kubereduce.formats.values import as_name, plain
 from kubereduce.spec.data import Column
@@ -108,14 +108,17 @@ def name_clash(names: Sequence[Any]) -> JobError:
     )
 
 
-def named(alike: Alike, columns: list[Column]) -> dict[str, pa.Array]:
-    """The fields under their own names, or under those of `output.columns` and in its types."""
+def named(alike: Alike, columns: list[Column], entries: dict[str, str]) -> dict[str, pa.Array]:
+    """The fields under their own names, or under those of `output.columns` and in its types.
+
+    `entries` remembers which dict entry each column has taken, so that it never takes another.
+    """
     if not columns:
         names = alike.key.names + alike.value.names
         if len(set(names)) < len(names):
             raise name_clash(names)
         return dict(zip(names, alike.key.columns + alike.value.columns, strict=True))
-    placed, fields = _place(alike, [column.name for column in columns]), {}
+    placed, fields = _place(alike, [column.name for column in columns], entries), {}
     for column in columns:
         found = placed[column.name] if column.name in placed else pa.nulls(len(alike.rows))
         fields[column.name], misfits = convert(found, column.name, column.type)
@@ -124,22 +127,24 @@ def named(alike: Alike, columns: list[Column]) -> dict[str, pa.Array]:
     return fields
 
 
-def _place(alike: Alike, names: list[str]) -> dict[str, pa.Array]:
-    """A dict's entry goes to the column of its name. Other fields fill the rest in order."""
+def _place(alike: Alike, names: list[str], entries: dict[str, str]) -> dict[str, pa.Array]:
+    """A dict's entries go to the columns of their names, or else are all renamed, in order."""
     placed: dict[str, pa.Array] = {}
-    others: list[tuple[pa.Array, bool]] = []
+    others: list[tuple[pa.Array, str | None]] = []
     for side in (alike.value, alike.key):
         unplaced = []
         for name, column in zip(side.names, side.columns, strict=True):
             if side.from_dict and name in names and name not in placed:
                 placed[name] = column
             else:
-                unplaced.append((column, side.from_dict))
+                unplaced.append((column, name if side.from_dict else None))
+        if side.from_dict and 0 < len(unplaced) < len(side.names):
+            raise _stray_entry(unplaced[0][1], names)
         others = unplaced + others
     free = [name for name in names if name not in placed]
     # None, or a dict that lacks an entry, leaves nulls. A short tuple is a mistake.
     fits = len(others) == len(free)
-    if len(others) < len(free) and not any(from_dict for _, from_dict in others):
+    if len(others) < len(free) and not any(entry for _, entry in others):
         if alike.value.from_dict or not alike.value.names:
             fits = True
         elif alike.key.from_dict or (not alike.key.names and len(others) == 1):
@@ -149,4 +154,16 @@ def _place(alike: Alike, names: list[str]) -> dict[str, pa.Array]:
             f"a pair has the fields {alike.key.names + alike.value.names!r:.200}, but "
             f"output.columns has {names!r:.200}. Give it one column for each field."
         )
+    taken = {name: name for name in placed}
+    taken |= {name: entry for name, (_, entry) in zip(free, others, strict=False) if entry}
+    for name, entry in taken.items():
+        if entries.setdefault(name, entry) != entry:
+            raise _stray_entry(entries[name] if entry == name else entry, names)
     return placed | {name: column for name, (column, _) in zip(free, others, strict=False)}
+
+
+def _stray_entry(entry: str | None, names: list[str]) -> JobError:
+    return JobError(
+        f"a pair has the entry {entry!r:.80}, which is not among output.columns {names!r:.200}. "
+        "Add it there, or leave it out in the job."
+    )

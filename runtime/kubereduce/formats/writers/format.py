@@ -9,8 +9,8 @@ from typing import ClassVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kubereduce.arrays import bytes_of
 from kubereduce.columns import Pairs
-from kubereduce.formats.arrays import bytes_of
 from kubereduce.formats.compression import SUFFIXES, SinkFile, compressed
 from kubereduce.spec.data import Output
 from kubereduce.storage import store_for

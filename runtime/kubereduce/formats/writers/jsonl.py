@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kubereduce.arrays import bytes_of, holds_any
 from kubereduce.columns import PICKLED, Pairs, to_python
-from kubereduce.formats.arrays import bytes_of, holds_any
 from kubereduce.formats.conversion import texts_of
 from kubereduce.formats.values import as_json, as_name
 from kubereduce.formats.writers.fields import fields_of, name_clash

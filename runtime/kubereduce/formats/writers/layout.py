@@ -19,7 +19,7 @@ def mixed_column(name: str, error: Exception) -> JobError:
 
 
 @dataclass
-class Layout:
+class RowLayout:
     types: dict[str, pa.DataType] = field(default_factory=dict)
     # The columns that came from keys, which go first.
     keys: set[str] = field(default_factory=set)

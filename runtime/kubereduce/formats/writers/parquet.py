@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from kubereduce.arrays import Indexes
 from kubereduce.errors import JobError
-from kubereduce.formats.arrays import Indexes
 from kubereduce.formats.compression import SinkFile
 from kubereduce.formats.conversion import ARROW_TYPES
 from kubereduce.formats.inference import NoCommonTypeError, natural_column

@@ -11,7 +11,7 @@ from kubereduce.errors import JobError
 from kubereduce.formats.partitions import folders_of
 from kubereduce.formats.writers.fields import by_shape, named
 from kubereduce.formats.writers.format import LineFormat, format_for
-from kubereduce.formats.writers.layout import Layout, conform, rows_of
+from kubereduce.formats.writers.layout import RowLayout, conform, rows_of
 from kubereduce.formats.writers.spool import Segment, Spool
 from kubereduce.formats.writers.writer import Writer, WrittenFile
 from kubereduce.spec.data import Output
@@ -27,7 +27,8 @@ class PartWriter:
         self._output, self._folder = output, folder
         self._format = format_for(output)
         self._name = self._format.file_name(part)
-        self._layout = Layout()
+        self._entries: dict[str, str] = {}
+        self._layout = RowLayout()
         self._layout.include(self._format.declared_type(), keys=())
 
     @contextmanager
@@ -54,7 +55,7 @@ class PartWriter:
                 return rows_of({"line": lines}, len(pairs)), None
         places, groups, folders = [], [], []
         for alike in by_shape(pairs):
-            count, fields = len(alike.rows), named(alike, output.columns)
+            count, fields = len(alike.rows), named(alike, output.columns, self._entries)
             if output.partition_by:
                 folders.append(folders_of(self._take_partition(fields)))
             places.append(alike.rows)

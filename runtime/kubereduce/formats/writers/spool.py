@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kubereduce.formats.writers.layout import Layout, conform
+from kubereduce.formats.writers.layout import RowLayout, conform
 
 HELD_BYTES = 32 * 2**20
 # The lengths of a segment's folder and of its rows, which follow in that order.
@@ -29,7 +29,7 @@ class Segment(NamedTuple):
 
 
 class Spool:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: RowLayout) -> None:
         self._layout = layout
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._held: list[tuple[pa.Array, pa.Array]] = []

@@ -5,9 +5,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kubereduce.arrays import holds_any
 from kubereduce.columns import PICKLED, Pairs, to_python
 from kubereduce.errors import JobError
-from kubereduce.formats.arrays import holds_any
 from kubereduce.formats.conversion import texts_of
 from kubereduce.formats.values import as_text, plain
 from kubereduce.formats.writers.format import LineFormat, join

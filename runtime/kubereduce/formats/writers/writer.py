@@ -14,7 +14,7 @@ class WrittenFile(NamedTuple):
     # Relative to the attempt's folder, and later to the output's.
     name: str
     size: int
-    # CSV and Parquet: its columns, as a packed `Layout`.
+    # CSV and Parquet: its columns, as a packed `RowLayout`.
     schema: str | None = None
 
 

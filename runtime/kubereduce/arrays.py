@@ -1,16 +1,19 @@
 """Moving between bytes, NumPy and Arrow without copying."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 Indexes = NDArray[np.int64]
+Bytes = bytes | bytearray | NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 
 
-def binary_array(data: bytes | bytearray, bounds: Indexes) -> pa.Array:
+def binary_array(data: Bytes, bounds: NDArray[Any]) -> pa.Array:
     """The stretches of `data` from each bound to the next."""
-    buffers = [None, pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(data)]
+    buffers = [None, pa.py_buffer(bounds.astype(np.int32, copy=False)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
 
 
@@ -24,6 +27,20 @@ def bytes_of(strings: pa.Array) -> pa.Buffer:
         return pa.py_buffer(b"")
     bounds = bounds_of(strings)
     return strings.buffers()[2][int(bounds[0]) : int(bounds[-1])]
+
+
+def offsets_and_bytes(strings: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+    """The offsets count from 0, also in a slice."""
+    bounds = bounds_of(strings)
+    return bounds - bounds[0], np.frombuffer(bytes_of(strings), np.uint8)
+
+
+def stretches_of(data: Bytes, starts: NDArray[Any], stops: NDArray[Any]) -> pa.Array:
+    """`data[start:stop]` for each, which must come in order and not overlap."""
+    # An array whose even items are the stretches, and whose odd ones lie between them.
+    alternating = np.empty(2 * len(stops), np.int32)
+    alternating[::2], alternating[1::2] = starts, stops
+    return binary_array(data, alternating).take(np.arange(0, len(alternating), 2))
 
 
 def holds_any(strings: pa.Array, characters: bytes) -> bool:
