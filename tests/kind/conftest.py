@@ -58,10 +58,12 @@ def bucket(kube):
 
 
 @pytest.fixture
-def jobs(kube, bucket):
+def jobs(kube, bucket, request):
+    """A failure's report shows the state of the cluster."""
     yield Jobs(kube, bucket)
-    print(kube.kubectl("get", "mrj,pods", "--output=wide").stdout)
-    print(kube.kubectl("events").stdout[-6000:])
+    state = kube.kubectl("get", "mrj,pods", "--output=wide").stdout
+    events = kube.kubectl("events").stdout.splitlines(keepends=True)[-40:]
+    request.node.add_report_section("teardown", "cluster", state + "".join(events))
     kube.kubectl("delete", "mrj", "--all")
 
 
