@@ -5,11 +5,15 @@ Each prints tables for docs/performance.md. Run them on a quiet machine with two
 """
 
 import argparse
+import compileall
 import os
 import re
 from importlib import import_module
+from pathlib import Path
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# As an installed wheel would be.
+compileall.compile_dir(Path(__file__).parents[1] / "runtime", quiet=1)
 
 parser = argparse.ArgumentParser(usage=__doc__)
 parser.add_argument("suite", nargs="?", default="compare", choices=["compare", "growth", "roads"])

@@ -8,38 +8,46 @@ import tempfile
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from kubereduce.tasks.threads import limit_threads
+from kubereduce.tasks.tuning import collect_rarely, limit_threads
 
-gc.disable()
-limit_threads(1)
 # Loaded once here, rather than in each task that is forked.
-for module in ("tasks.plan", "tasks.map", "tasks.reduce", "tasks.commit", "formats.readers.text"):
-    import_module(f"kubereduce.{module}")
-
-from kubereduce.local.runner import Runner  # noqa: E402
-from kubereduce.spec import JobSpec  # noqa: E402
-from kubereduce.status import Status  # noqa: E402
-
-statuses = os.dup(1)
-os.dup2(2, 1)
+_COMMON = ("tasks.plan", "tasks.map", "tasks.reduce", "tasks.commit", "formats.writers.parts")
 
 
-def report(status: Status) -> None:
-    with suppress(BrokenPipeError), open(statuses, "wb", closefd=False) as out:
-        out.write(status.model_dump_json().encode() + b"\n")
+def main() -> None:
+    collect_rarely()
+    limit_threads(1)
+    for module in (*_COMMON, "formats.readers.text", "formats.writers.text", "local.runner"):
+        import_module(f"kubereduce.{module}")
+    if line := sys.stdin.buffer.readline():
+        if b"s3://" in line:
+            import_module("kubereduce.storage.s3")
+        _run(json.loads(line))
+    os._exit(0)
 
 
-line = sys.stdin.buffer.readline()
-if not line:
-    sys.exit()
-request = json.loads(line)
-if b"s3://" in line:
-    import_module("kubereduce.storage.s3")
-files = {name: bytes.fromhex(content) for name, content in request["config_map"].items()}
-gc.freeze()
-gc.enable()
-with tempfile.TemporaryDirectory(prefix="kubereduce-") as folder:
-    runner = Runner(request["name"], JobSpec.model_validate(request["spec"]), files, Path(folder))
-    runner.run(request["workers"], report, private_descriptors=[statuses])
-os._exit(0)
+def _run(request: dict[str, Any]) -> None:
+    from kubereduce.local.runner import Runner
+    from kubereduce.output.documents import build_all
+    from kubereduce.spec import JobSpec
+    from kubereduce.status import Status
+
+    statuses = os.dup(1)
+    os.dup2(2, 1)
+
+    def report(status: Status) -> None:
+        with suppress(BrokenPipeError), open(statuses, "wb", closefd=False) as out:
+            out.write(status.model_dump_json().encode() + b"\n")
+
+    spec = JobSpec.model_validate(request["spec"])
+    files = {name: bytes.fromhex(content) for name, content in request["config_map"].items()}
+    build_all()
+    gc.freeze()
+    with tempfile.TemporaryDirectory(prefix="kubereduce-") as folder:
+        runner = Runner(request["name"], spec, files, Path(folder))
+        runner.run(request["workers"], report, private_descriptors=[statuses])
+
+
+main()

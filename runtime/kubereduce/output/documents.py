@@ -17,6 +17,12 @@ class Document(Model):
 SomeDocument = TypeVar("SomeDocument", bound=Document)
 
 
+def build_all() -> None:
+    """A model is built on first use, which each forked task would otherwise pay for again."""
+    for kind in Document.__subclasses__():
+        kind.model_rebuild()
+
+
 def save(path: str, document: Document, indent: int | None = None) -> None:
     store_for(path).write(path, document.model_dump_json(indent=indent).encode() + b"\n")
 

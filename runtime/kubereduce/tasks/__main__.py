@@ -3,12 +3,18 @@
 import sys
 from pathlib import Path
 
-from kubereduce.protocol import Assignment
-from kubereduce.tasks.threads import limit_threads
+from kubereduce.tasks.tuning import collect_rarely, limit_threads
 
-assignment = Assignment.model_validate_json(Path(sys.argv[1]).read_bytes())
-limit_threads(assignment.threads)
 
-from kubereduce.tasks.attempt import run_attempt  # noqa: E402
+def main(assignment_file: str, outcome_file: str) -> None:
+    collect_rarely()
+    from kubereduce.protocol import Assignment
 
-run_attempt(assignment, Path(sys.argv[2]))
+    assignment = Assignment.model_validate_json(Path(assignment_file).read_bytes())
+    limit_threads(assignment.threads)
+    from kubereduce.tasks.attempt import run_attempt
+
+    run_attempt(assignment, Path(outcome_file))
+
+
+main(*sys.argv[1:])

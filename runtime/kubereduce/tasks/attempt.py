@@ -1,7 +1,6 @@
 """One attempt from start to exit: do the task, keep its record and log, and answer."""
 
 import faulthandler
-import gc
 import os
 import signal
 import sys
@@ -27,9 +26,6 @@ from kubereduce.tasks.watchdog import start_watchdog
 def run_attempt(assignment: Assignment, outcome_file: Path) -> NoReturn:
     # As a container's first process, Python would ignore the signal.
     signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
-    # Pairs are born and freed by the million, and the collector finds nothing among them.
-    gc.freeze()
-    gc.set_threshold(100_000)
     attempt = _Attempt(TaskRun(assignment), outcome_file)
     try:
         outcome, result = do_task(attempt.run)
