@@ -7,7 +7,8 @@ A column is of one of four sorts:
 - dicts with the same keys: a struct with the fields `:name`, ...;
 - PICKLED, for whatever no Arrow type holds exactly.
 
-Neither kind of struct has null rows, and their fields are columns again.
+Neither kind of struct has null rows, and their fields are columns again. Only the keys on their
+way to a combiner are ever dictionary-encoded.
 """
 
 import pickle
@@ -15,12 +16,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import cached_property
 from itertools import repeat
 from operator import attrgetter, countOf, itemgetter
 from types import NoneType
 from typing import Any, Self
 
 import pyarrow as pa
+
+from kubereduce.small_numbers import fields_of_numbers
 
 # Real bytes are always `binary`, which leaves this type free to mean "pickled".
 PICKLED = pa.large_binary()
@@ -44,7 +48,7 @@ class Snapshot(bytes):
     __slots__ = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Pairs:
     """A batch of keys and values: the one form in which pairs travel."""
 
@@ -62,7 +66,7 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.keys)
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return self.keys.nbytes + self.values.nbytes
 
@@ -101,6 +105,9 @@ def dict_keys(column: pa.Array) -> list[str] | None:
 
 
 def to_column(items: list[Any]) -> pa.Array:
+    if items and (numbers := fields_of_numbers(items)):
+        arrays = list(map(pa.array, numbers))
+        return tuples_of(arrays) if type(items[0]) is tuple else arrays[0]
     # Arrow's own inference would turn 1 into 1.0 beside 2.5, and tuples into lists.
     kinds = _all_of(type, items)
     if kinds == {tuple} and len(widths := _all_of(len, items)) == 1 and 0 not in widths:
@@ -189,11 +196,25 @@ def concat(columns: Sequence[pa.Array]) -> pa.Array:
         return columns[0]
     kinds = {column.type for column in columns}
     if len(kinds) == 1:
-        return pa.concat_arrays(columns)
+        return (
+            _concat_coded(columns) if pa.types.is_dictionary(*kinds) else pa.concat_arrays(columns)
+        )
     if all(map(pa.types.is_struct, kinds)) and len({tuple(kind.names) for kind in kinds}) == 1:
         fields = zip(*(column.flatten() for column in columns), strict=True)
         return pa.StructArray.from_arrays([concat(field) for field in fields], kinds.pop().names)
+    if any(map(pa.types.is_dictionary, kinds)):
+        return concat(
+            [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
+        )
     kinds.discard(pa.null())
     if len(kinds) == 1 and (kind := kinds.pop()) != PICKLED and not pa.types.is_struct(kind):
         return pa.concat_arrays([column.cast(kind) for column in columns])
     return pa.concat_arrays([c if c.type == PICKLED else _pickled(to_python(c)) for c in columns])
+
+
+def _concat_coded(columns: Sequence[pa.Array]) -> pa.Array:
+    """Arrow's own way looks at each row, and takes five times as long."""
+    whole = pa.chunked_array([column.dictionary for column in columns]).dictionary_encode()
+    parts = zip(whole.chunks, columns, strict=True)
+    codes = pa.concat_arrays([new.indices.take(old.indices) for new, old in parts])
+    return pa.DictionaryArray.from_arrays(codes, whole.chunk(0).dictionary, safe=False)

@@ -4,7 +4,10 @@ import codecs
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+import numpy as np
 import pyarrow as pa
+
+from kubereduce.arrays import bytes_of
 
 _MARK_UNDECODABLE = "kubereduce.mark"
 codecs.register_error(_MARK_UNDECODABLE, lambda error: ("\udcff", error.end))
@@ -39,7 +42,8 @@ def decode(records: pa.Array, encoding: str) -> tuple[pa.Array, dict[int, Unicod
     encoding = working_encoding(encoding)
     try:
         if encoding == "utf-8":
-            return records.cast(pa.string()), {}
+            is_ascii = np.frombuffer(bytes_of(records), np.uint8).max(initial=0) < 128
+            return (records.view if is_ascii else records.cast)(pa.string()), {}
         return pa.array([raw.decode(encoding) for raw in records.to_pylist()], pa.string()), {}
     except (pa.ArrowInvalid, UnicodeDecodeError):
         texts, errors = [], {}

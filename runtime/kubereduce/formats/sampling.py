@@ -12,6 +12,7 @@ from kubereduce.formats.readers.framed import FramedReader
 from kubereduce.formats.readers.reader import Reader
 from kubereduce.formats.reading import reader_for
 from kubereduce.spec.data import Input
+from kubereduce.storage import is_remote
 from kubereduce.storage.ahead import map_ahead
 
 _WINDOW_BYTES = 2**12
@@ -48,7 +49,8 @@ def sample_blocks(
         for piece, offsets, stands_for in _spread(windowed, step)
         for at in offsets
     ]
-    for samples in map_ahead(lambda spot: _window(*spot), spots):
+    in_turn = map_ahead if any(is_remote(path) for path in readers) else map
+    for samples in in_turn(lambda spot: _window(*spot), spots):
         yield from samples
     for piece, offsets, stands_for in _spread(scanned, _scan_step(scanned, step, points)):
         weight = len(offsets) * stands_for / piece.length

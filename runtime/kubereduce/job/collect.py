@@ -54,6 +54,8 @@ class Collector:
                 continue
             if kind is tuple:
                 for item in value:
+                    if type(item) is int:
+                        continue
                     if type(item) is str:
                         size += len(item)
                     elif type(item) not in _SMALL:

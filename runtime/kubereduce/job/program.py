@@ -9,6 +9,7 @@ from kubereduce.columns import Pairs
 from kubereduce.formats.blocks import Block
 from kubereduce.job.bad_records import BadRecords
 from kubereduce.shuffle.groups import Groups, group_sorted
+from kubereduce.shuffle.memory import Loads
 
 
 class Program(ABC):
@@ -21,6 +22,10 @@ class Program(ABC):
 
     @abstractmethod
     def combine(self, pairs: Pairs) -> Iterator[Pairs]: ...
+
+    def loads(self, batches: Iterable[Pairs], budget: int) -> Iterator[Pairs]:
+        """What `combine` is to be given."""
+        return Loads(batches, budget)
 
     def group_keys(self, keys: pa.Array) -> pa.Array:
         """For each key, the key of its group."""

@@ -22,6 +22,7 @@ from kubereduce.job.values import GroupStream, Values
 from kubereduce.shuffle.groups import Groups, group_sorted, group_unsorted
 from kubereduce.shuffle.key_columns import distinct, has_one_spelling
 from kubereduce.shuffle.keys import encode_key, plainest_spelling
+from kubereduce.shuffle.memory import coded_loads
 
 
 class PythonProgram(Program):
@@ -32,6 +33,9 @@ class PythonProgram(Program):
 
     def map(self, blocks: Iterator[Block], bad: BadRecords, to_output: bool) -> Iterator[Pairs]:
         return Mapping(blocks, bad, to_output).run(self._step)
+
+    def loads(self, batches: Iterable[Pairs], budget: int) -> Iterator[Pairs]:
+        return coded_loads(batches, budget)
 
     def combine(self, pairs: Pairs) -> Iterator[Pairs]:
         combiner = self._aggregate or self._step.combiner

@@ -14,25 +14,25 @@ from kubereduce.shuffle.groups import Groups
 class Values:
     """An iterator that refuses a second pass, where a plain one would be silently empty."""
 
-    __slots__ = ("_items", "_passed")
+    __slots__ = ("items", "passed")
 
     def __init__(self, items: Iterator[Any]) -> None:
-        self._items = items
-        self._passed = False
+        self.items = items
+        self.passed = False
 
     def __iter__(self) -> Iterator[Any]:
-        if self._passed:
+        if self.passed:
             raise MisuseError(
                 "`values` streams, and can be read once; keep `list(values)` for more"
             )
-        self._passed = True
-        return self._items
+        self.passed = True
+        return self.items
 
     def expire(self) -> None:
-        self._items = iter(_too_late, None)
+        self.items = iter(_too_late, None)
 
     def __next__(self) -> Any:
-        return next(self._items)
+        return next(self.items)
 
 
 def _too_late() -> NoReturn:
@@ -58,6 +58,7 @@ class GroupStream:
 
     def __iter__(self) -> Iterator[tuple[Any, Values]]:
         heartbeat.watch("groups", self)
+        new = Values.__new__
         self._upcoming = next(self._windows, None)
         while self._upcoming:
             self._advance()
@@ -68,7 +69,10 @@ class GroupStream:
                 for at in range(first, whole):
                     self._key = key = keys[at]
                     self._items = items = iter(values[bounds[at] : bounds[at + 1]])
-                    yield key, Values(items)
+                    # As `Values(items)`, at a third of the cost.
+                    group = new(Values)
+                    group.items, group.passed = items, False
+                    yield key, group
                 if whole == len(keys):
                     break
                 yield from self._long_group()

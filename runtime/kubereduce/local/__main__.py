@@ -10,14 +10,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from kubereduce.tasks.tuning import collect_rarely, limit_threads
+from kubereduce.tasks.tuning import limit_threads, tune_memory
 
 # Loaded once here, rather than in each task that is forked.
 _COMMON = ("tasks.plan", "tasks.map", "tasks.reduce", "tasks.commit", "formats.writers.parts")
 
 
 def main() -> None:
-    collect_rarely()
+    tune_memory()
     limit_threads(1)
     for module in (*_COMMON, "formats.readers.text", "formats.writers.text", "local.runner"):
         import_module(f"kubereduce.{module}")

@@ -57,7 +57,9 @@ def group_unsorted(pairs: Pairs) -> Iterator[Groups]:
     """In order of first appearance, which spares a combiner the sorting of keys."""
     keys, codes = distinct(pairs.keys)
     order = stable_order(codes)
-    bounds = np.concatenate([[0], np.cumsum(np.bincount(codes))])
+    sizes = np.zeros(len(keys) + 1, np.int64)
+    np.add.at(sizes[1:], codes, 1)
+    bounds = np.cumsum(sizes)
     rows = rows_in_a_window(len(order), pairs.values.nbytes + keys.nbytes)
     for start in range(0, len(order), rows):
         stop = min(start + rows, len(order))

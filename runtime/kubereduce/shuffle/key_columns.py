@@ -63,6 +63,8 @@ def has_one_spelling(keys: pa.Array) -> bool:
 
 def distinct(keys: pa.Array) -> tuple[pa.Array, Numbers]:
     """Each key once, as first spelled and in order of appearance; and each row's place there."""
+    if pa.types.is_dictionary(keys.type):
+        return keys.dictionary, keys.indices.to_numpy()
     if keys.type in _ONE_SPELLING:
         coded = keys.dictionary_encode(null_encoding="encode")
         return coded.dictionary, coded.indices.to_numpy()
@@ -89,7 +91,7 @@ class Words:
     def between(self, starts: Numbers, ends: Numbers) -> Numbers:
         """The first eight bytes of each stretch, filled up with zeros."""
         starts = np.minimum(starts, ends)
-        return self._at[starts] & _FIRST_BYTES[np.minimum(ends - starts, 8)]
+        return self._at[starts].astype(np.uint64) & _FIRST_BYTES[np.minimum(ends - starts, 8)]
 
 
 def _changes(keys: pa.Array) -> Numbers:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+import pyarrow as pa
+
 from kubereduce.columns import Pairs
 
 # A window is as much as becomes Python objects, or one frame on disk, at a time.
@@ -12,9 +14,13 @@ _INTERPRETER_BYTES = 170 * 2**20
 _SHARE_OF_THE_REST = 0.6
 # Keeps a column under Arrow's 2 GiB, and sorts no worse than more would.
 _LARGEST_BUDGET = 2 * 2**30
-# To sort pairs takes a few copies of them, and for each a hash-table slot, a rank and a row number.
+# Sorting takes a few copies of the pairs, a hash-table slot for each key, and each row's number.
 _COPIES = 3
-_BYTES_A_ROW = 80
+_BYTES_A_KEY = 68
+_BYTES_A_ROW = 12
+# Then a combiner's calls cost next to nothing, and a larger load would only miss the cache.
+_ENOUGH_VALUES_A_KEY = 100
+_CODED_AT_ONCE = 32 * 2**20
 
 
 def budget_for(memory_bytes: int) -> int:
@@ -24,7 +30,11 @@ def budget_for(memory_bytes: int) -> int:
 
 
 def cost_of(pairs: Pairs) -> int:
-    return _COPIES * pairs.nbytes + _BYTES_A_ROW * len(pairs)
+    return _COPIES * pairs.nbytes + _BYTES_A_KEY * _keys_in(pairs) + _BYTES_A_ROW * len(pairs)
+
+
+def _keys_in(pairs: Pairs) -> int:
+    return len(pairs.keys.dictionary if pa.types.is_dictionary(pairs.keys.type) else pairs.keys)
 
 
 class Loads:
@@ -48,9 +58,22 @@ class Loads:
             taken.append(self._next)
             cost += cost_of(self._next)
             self._next = next(self._batches, None)
+            if len(taken[-1]) > _ENOUGH_VALUES_A_KEY * _keys_in(taken[-1]):
+                break
         if not taken:
             raise StopIteration
         return Pairs.concat(taken)
+
+
+def coded_loads(batches: Iterable[Pairs], budget: int) -> Loads:
+    """Loads that hold each repeated string once. The more fits, the fewer calls a combiner gets."""
+
+    def coded(pairs: Pairs) -> Pairs:
+        if pairs.keys.type not in (pa.string(), pa.binary()) or pairs.keys.null_count:
+            return pairs
+        return Pairs(pairs.keys.dictionary_encode(), pairs.values)
+
+    return Loads(map(coded, Loads(batches, min(budget // 4, _CODED_AT_ONCE))), budget * 3 // 4)
 
 
 def rows_in_a_window(rows: int, nbytes: int) -> int:

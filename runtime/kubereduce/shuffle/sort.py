@@ -33,8 +33,7 @@ def stable_order(numbers: Numbers) -> Numbers:
     if _bits(numbers) + row_bits > 64:
         numbers = _dense(numbers)
     # With its row in the low bits each number is unique, so the fast, unstable sort will do.
-    packed = numbers.astype(np.uint64)
-    packed <<= np.uint64(row_bits)
+    packed = np.left_shift(numbers, row_bits, dtype=np.uint64, casting="unsafe")
     packed |= np.arange(len(numbers), dtype=np.uint32)
     packed.sort()
     packed &= np.uint64(2**row_bits - 1)

@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-from kubereduce.tasks.tuning import collect_rarely, limit_threads
+from kubereduce.tasks.tuning import limit_threads, tune_memory
 
 
 def main(assignment_file: str, outcome_file: str) -> None:
-    collect_rarely()
+    tune_memory()
     from kubereduce.protocol import Assignment
 
     assignment = Assignment.model_validate_json(Path(assignment_file).read_bytes())

@@ -22,7 +22,7 @@ from kubereduce.tasks.programs import load_program
 from kubereduce.tasks.run import TaskRun
 
 # Pairs are partitioned in loads that stay in the processor's cache, yet fill a frame a reducer.
-_LEAST_LOAD = 2**22
+_LEAST_LOAD = 2**23
 _LOAD_A_REDUCER = 2**18
 
 
@@ -48,11 +48,11 @@ def _blocks(run: TaskRun, bad: BadRecords) -> Iterator[Block]:
 
 def _shuffle(run: TaskRun, program: Program, batches: Iterator[Pairs]) -> Result:
     budget, reducers = budget_for(run.assignment.memory_bytes), run.plan.reduces
+    load_size = min(budget // 4, max(_LEAST_LOAD, reducers * _LOAD_A_REDUCER))
     if program.combines:
-        loads = Loads(run.counting("COMBINE_INPUT_RECORDS", batches), budget * 3 // 4)
+        loads = program.loads(run.counting("COMBINE_INPUT_RECORDS", batches), budget - load_size)
         combined = chain.from_iterable(map(program.combine, loads))
         batches = run.counting("COMBINE_OUTPUT_RECORDS", combined)
-    load_size = min(budget // 4, max(_LEAST_LOAD, reducers * _LOAD_A_REDUCER))
     with write_sections(run.own.pairs_of(run.attempt), reducers) as sections:
         for load in Loads(batches, load_size):
             for reducer, pairs in _partitioned(run, program, load):

@@ -45,6 +45,18 @@ def test_a_reducer_may_leave_values_unread(monkeypatch, batches, rows, read):
     assert found == [(key, values[:read]) for key, values in grouped(batches)]
 
 
+@given(
+    st.lists(few_keys | st.lists(st.sampled_from("abc"), min_size=1, max_size=9), max_size=12),
+    st.integers(1, 9000),
+)
+def test_a_combiners_loads_hold_every_pair_once_and_in_order(batches, budget):
+    groups = {}
+    for load in memory.coded_loads(numbered(batches), budget):
+        for key, values in GroupStream(group_unsorted(load)):
+            groups.setdefault(key, []).extend(values)
+    assert repr(list(groups.items())) == repr(grouped(batches))
+
+
 def test_values_that_have_streamed_past_are_an_error_rather_than_cut_short(monkeypatch):
     monkeypatch.setattr(memory, "WINDOW_ROWS", 2)
     (_, values), _ = GroupStream(group_unsorted(Pairs.of(list("aaaaab"), [1] * 6)))
