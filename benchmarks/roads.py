@@ -16,6 +16,14 @@ from tests.support.tools import ROOT
 
 # Not the seed that the engine was tuned on.
 SEED = 7
+SHAPES = [
+    "dict values",
+    "pickled values",
+    "tuple keys",
+    "mixed keys",
+    "secondary sort",
+    "two steps",
+]
 
 
 class Road(NamedTuple):
@@ -114,7 +122,7 @@ def _roads(megabytes):
     clicks = file_of("clicks", megabytes, SEED)
     in_two = settings(f"input.splitSize={megabytes * 500_000}")
     yield Road("text", "sessions.py", clicks, in_two)
-    for shape in ("pickled values", "tuple keys", "mixed keys", "secondary sort", "two steps"):
+    for shape in SHAPES:
         yield Road(shape, "shapes/by_param.py", clicks, [*in_two, "--param", f"shape={shape}"])
     yield Road(
         "streaming", "streaming", clicks, [*in_two, "-mapper", "cut -f1", "-reducer", "uniq -c"]

@@ -11,7 +11,6 @@ from kubereduce.counters import Counters
 from kubereduce.errors import KubereduceError, UsageError
 from kubereduce.job.given import Job, steps_given
 from kubereduce.local.launcher import Launcher
-from kubereduce.output.success import read_success
 from kubereduce.storage import join
 
 StrPath = str | os.PathLike[str]
@@ -69,9 +68,9 @@ def run(
         if folder == manifest.STANDARD_OUTPUT:
             raise UsageError("kubereduce.run needs an output folder")
         *_, status = launcher.run(described, workers, lambda line: print(line, file=sys.stderr))
-    success = read_success(folder) if status.progress.succeeded else None
-    if success is None:
-        raise JobFailedError(status.message)
+        if not status.progress.succeeded:
+            raise JobFailedError(status.message)
+        success = launcher.success()
     return Result(folder, [join(folder, name) for name in success.files], success.counters)
 
 

@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
-from itertools import repeat
+from itertools import chain, repeat
 from operator import attrgetter, countOf, itemgetter
 from types import NoneType
 from typing import Any, Self
@@ -38,6 +38,8 @@ _EXACT_TYPES = {
     date: pa.date32(),
     datetime: pa.timestamp("us"),
 }
+# A column for each item of an embedding would cost more than pickling it.
+_MOST_FIELDS = 200
 _SLICE_ROWS = 2**13
 _zone_and_fold = attrgetter("tzinfo", "fold")
 
@@ -105,13 +107,14 @@ def dict_keys(column: pa.Array) -> list[str] | None:
 
 
 def to_column(items: list[Any]) -> pa.Array:
-    if items and (numbers := fields_of_numbers(items)):
+    """Not by Arrow's own inference, which turns 1 into 1.0 beside 2.5, and tuples into lists."""
+    if items and (numbers := fields_of_numbers(items, _MOST_FIELDS)):
         arrays = list(map(pa.array, numbers))
         return tuples_of(arrays) if type(items[0]) is tuple else arrays[0]
-    # Arrow's own inference would turn 1 into 1.0 beside 2.5, and tuples into lists.
     kinds = _all_of(type, items)
-    if kinds == {tuple} and len(widths := _all_of(len, items)) == 1 and 0 not in widths:
-        return tuples_of([to_column([*map(itemgetter(at), items)]) for at in range(len(items[0]))])
+    if kinds in ({tuple}, {dict}) and (places := _shared_places(items)):
+        fields = [to_column([*map(itemgetter(place), items)]) for place in places]
+        return tuples_of(fields) if kinds == {tuple} else dicts_of(fields, places)
     kinds.discard(NoneType)
     if not kinds:
         return pa.nulls(len(items))
@@ -122,6 +125,18 @@ def to_column(items: list[Any]) -> pa.Array:
         except (OverflowError, UnicodeEncodeError):  # 2**70, or half a surrogate pair.
             pass
     return _pickled(items)
+
+
+def _shared_places(items: list[Any]) -> Sequence[Any]:
+    """The indexes that all these tuples have, or the keys that all these dicts have in one order."""
+    first = items[0]
+    if len(first) > _MOST_FIELDS or len(_all_of(len, items)) > 1:
+        return ()
+    if type(first) is tuple:
+        return range(len(first))
+    names = list(chain.from_iterable(items))
+    are_alike = names == [*first] * len(items) and _all_of(type, names) == {str}
+    return [*first] if are_alike and all(map(str.isprintable, first)) else ()
 
 
 def _all_of(measure: Callable[[Any], Any], items: list[Any]) -> set[Any]:

@@ -19,11 +19,11 @@ _STORED = {int: np.dtype("<i4"), float: np.dtype("<f8")}
 _WIDENED = {int: np.int64, float: np.float64}
 
 
-def fields_of_numbers(items: list[Any]) -> list[NDArray[Any]] | None:
+def fields_of_numbers(items: list[Any], most_fields: int) -> list[NDArray[Any]] | None:
     """An array for each field of the tuples, or one of the numbers. None for any other items."""
     is_tuple = type(items[0]) is tuple
     fields = items[0] if is_tuple else items[:1]
-    if not fields or not all(map(_is_small, fields)):
+    if not 0 < len(fields) <= most_fields or not all(map(_is_small, fields)):
         return None
     try:
         dumped = marshal.dumps(items, _VERSION)

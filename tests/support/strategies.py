@@ -61,7 +61,7 @@ values = st.recursive(
 )
 
 
-def columns_of(anything, **sizes):
+def columns_of(anything, dicts=False, **sizes):
     """Lists of one type, of a type and None, of like tuples, or of anything."""
     plain = st.sampled_from(ATOMS)
     kinds = (
@@ -70,6 +70,9 @@ def columns_of(anything, **sizes):
         | st.lists(plain, min_size=1, max_size=3).map(lambda fields: st.tuples(*fields))
         | st.just(anything)
     )
+    if dicts:
+        names = st.sampled_from(["a", "#0", "", "\0", 1])
+        kinds |= st.dictionaries(names, plain, max_size=2).map(st.fixed_dictionaries)
     return kinds.flatmap(lambda kind: st.lists(kind, **sizes))
 
 

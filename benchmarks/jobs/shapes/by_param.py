@@ -5,6 +5,11 @@ from kubereduce import Step, aggregates, context
 
 def pickled_values(offset, line):
     user, time, page = line.split("\t")
+    yield user, [int(time), page]
+
+
+def dict_values(offset, line):
+    user, time, page = line.split("\t")
     yield user, {"time": int(time), "page": page}
 
 
@@ -28,6 +33,7 @@ def by_count(user, clicks):
 
 SHAPES = {
     "pickled values": [Step(mapper=pickled_values, reducer=count)],
+    "dict values": [Step(mapper=dict_values, reducer=count)],
     "tuple keys": [Step(mapper=tuple_keys, reducer=count)],
     "mixed keys": [Step(mapper=mixed_keys, reducer=count)],
     "secondary sort": [Step(mapper=tuple_keys, group_key=lambda key: key[0], reducer=count)],

@@ -41,7 +41,6 @@ def run_here(launcher: Launcher, manifest: "Manifest", workers: int | None) -> N
     from kubereduce.cli.printing import print_output
     from kubereduce.manifest import STANDARD_OUTPUT
     from kubereduce.output.layout import BAD_RECORDS
-    from kubereduce.output.success import read_success
     from kubereduce.storage import join
 
     prints = manifest.spec.output.path == STANDARD_OUTPUT
@@ -54,14 +53,14 @@ def run_here(launcher: Launcher, manifest: "Manifest", workers: int | None) -> N
         with Display(manifest.name) as display, launcher:
             for status in launcher.run(manifest, workers, display.log):
                 display.show(status)
-        if not status.progress.succeeded:
+            success = launcher.success() if status.progress.succeeded else None
+        if success is None:
             keep = keep or folder in status.message  # For the replay that the message suggests.
             raise KubereduceError(status.message)
-        if success := read_success(folder):
-            print_counters(success.counters)
-            if success.counters["BAD_RECORDS"]:
-                keep = True
-                say(f"The bad records are in {join(folder, BAD_RECORDS)}")
+        print_counters(success.counters)
+        if success.counters["BAD_RECORDS"]:
+            keep = True
+            say(f"The bad records are in {join(folder, BAD_RECORDS)}")
         if prints:
             print_output(folder)
         else:

@@ -16,6 +16,7 @@ from kubereduce.errors import MisuseError
 
 _MOST_PAIRS = 4096
 _MOST_BYTES = 2**20
+_BYTES_AN_ITEM = 8
 _SMALL = frozenset({int, float, bool, NoneType, date, datetime, timedelta, Decimal})
 _SIZED = frozenset({str, bytes, Snapshot})
 
@@ -59,13 +60,14 @@ class Collector:
                     if type(item) is str:
                         size += len(item)
                     elif type(item) not in _SMALL:
-                        value = _snapshot(value)
-                        size += len(value)
+                        value, value_size = _frozen_with_size(value)
+                        size += value_size
                         break
-            else:
-                if kind not in _SIZED:
-                    value = _snapshot(value)
+            elif kind in _SIZED:
                 size += len(value)
+            else:
+                value, value_size = _frozen_with_size(value)
+                size += value_size
             values.append(value)
             if size > _MOST_BYTES:
                 break
@@ -97,12 +99,23 @@ def as_pair(yielded: Any, role: str) -> tuple[Any, Any]:
 
 def frozen(value: Any) -> Any:
     """The value as it is now, whatever the job does to it next."""
-    kind = type(value)
-    if kind in _SMALL or kind in _SIZED:
-        return value
-    if kind is tuple and all(type(item) is str or type(item) in _SMALL for item in value):
-        return value
-    return _snapshot(value)
+    return value if type(value) in _SMALL or type(value) in _SIZED else _frozen_with_size(value)[0]
+
+
+def _frozen_with_size(value: Any) -> tuple[Any, int]:
+    """A flat tuple or dict stays one, so that it can become columns."""
+    is_dict = type(value) is dict
+    if is_dict or type(value) is tuple:
+        size = _BYTES_AN_ITEM * len(value)
+        for item in value.values() if is_dict else value:
+            if type(item) is str or type(item) is bytes:
+                size += len(item)
+            elif type(item) not in _SMALL:
+                break
+        else:
+            return (value.copy() if is_dict else value), size
+    snapshot = _snapshot(value)
+    return snapshot, len(snapshot)
 
 
 def _snapshot(value: Any) -> Snapshot:

@@ -1,4 +1,4 @@
-"""The process of a local run: a request comes on standard input, and statuses go out as lines."""
+"""The process of a local run: a request comes on standard input, and news goes out as lines."""
 
 import gc
 import json
@@ -23,23 +23,31 @@ def main() -> None:
         import_module(f"kubereduce.{module}")
     if line := sys.stdin.buffer.readline():
         if b"s3://" in line:
-            import_module("kubereduce.storage.s3")
+            _prepare_s3()
         _run(json.loads(line))
     os._exit(0)
+
+
+def _prepare_s3() -> None:
+    """A client that has made no request holds no connection, so the tasks can inherit it."""
+    from kubereduce.errors import KubereduceError
+    from kubereduce.storage import store_for
+
+    with suppress(KubereduceError):  # The plan will say what is wrong.
+        store_for("s3://")
 
 
 def _run(request: dict[str, Any]) -> None:
     from kubereduce.local.runner import Runner
     from kubereduce.output.documents import build_all
-    from kubereduce.spec import JobSpec
-    from kubereduce.status import Status
+    from kubereduce.spec import JobSpec, Model
 
     statuses = os.dup(1)
     os.dup2(2, 1)
 
-    def report(status: Status) -> None:
+    def report(news: Model) -> None:
         with suppress(BrokenPipeError), open(statuses, "wb", closefd=False) as out:
-            out.write(status.model_dump_json().encode() + b"\n")
+            out.write(news.model_dump_json().encode() + b"\n")
 
     spec = JobSpec.model_validate(request["spec"])
     files = {name: bytes.fromhex(content) for name, content in request["config_map"].items()}

@@ -17,6 +17,7 @@ from kubereduce.errors import KubereduceError
 
 if TYPE_CHECKING:
     from kubereduce.manifest import Manifest
+    from kubereduce.output.success import Success
     from kubereduce.status import Status
 
 
@@ -82,6 +83,15 @@ class Launcher:
             if status.finished:
                 return
         raise KubereduceError(f"the run ended early, with exit code {self._process.wait()}")
+
+    def success(self) -> "Success":
+        """What a job that has succeeded wrote."""
+        from kubereduce.output.success import Success
+
+        assert self._process.stdout
+        if not (line := self._process.stdout.readline()):
+            raise KubereduceError("the job succeeded, but its _SUCCESS is gone")
+        return Success.model_validate_json(line)
 
     def _pass_on(self, log: Callable[[str], object]) -> None:
         assert self._process.stderr

@@ -14,6 +14,7 @@ from pathlib import Path
 from kubereduce.errors import describe_exit
 from kubereduce.protocol import Assignment, Attempt, Outcome
 from kubereduce.scheduler import Seen, State
+from kubereduce.storage import forget_settings
 from kubereduce.tasks.attempt import run_attempt
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -57,6 +58,8 @@ class Processes:
         os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
         pod = assignment.spec.pod
         os.environ |= {each.name: each.value for each in pod.env if each.value is not None}
+        if any(each.name.startswith("AWS_") for each in pod.env):
+            forget_settings()
         run_attempt(assignment, scratch / "outcome.json")
 
     def stop(self, attempt: Attempt) -> None:

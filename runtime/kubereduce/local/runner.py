@@ -15,7 +15,7 @@ from kubereduce.output.layout import HISTORY, Layout
 from kubereduce.output.success import read_success
 from kubereduce.protocol import Phase
 from kubereduce.scheduler import Policy, assign, decide
-from kubereduce.spec import JobSpec
+from kubereduce.spec import JobSpec, Model
 from kubereduce.status import Status
 from kubereduce.storage import join
 from kubereduce.workspace.code import write_config_map
@@ -33,7 +33,7 @@ class Runner:
         self._config_map = write_config_map(config_map, folder)
 
     def run(
-        self, workers: int | None, report: Callable[[Status], None], private_descriptors: list[int]
+        self, workers: int | None, report: Callable[[Model], None], private_descriptors: list[int]
     ) -> None:
         processes = Processes(self._folder, private_descriptors)
         status = None
@@ -45,9 +45,12 @@ class Runner:
                 self._tidy(status)
         if status:
             report(status)
+            # So that the caller need not load a store of its own.
+            if status.progress.succeeded and (success := read_success(self._layout.output)):
+                report(success)
 
     def _drive(
-        self, processes: Processes, workers: int, report: Callable[[Status], None]
+        self, processes: Processes, workers: int, report: Callable[[Model], None]
     ) -> Status | None:
         """The last status, or None if the run was interrupted."""
         policy = Policy(slots=workers, pending_window=workers, backoff_seconds=0.02)

@@ -1,5 +1,6 @@
 """Encoding and comparing whole columns of keys."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from kubereduce.arrays import offsets_and_bytes
-from kubereduce.columns import holds_tuples, to_python
+from kubereduce.columns import holds_tuples, to_column, to_python
 from kubereduce.shuffle import keys as encoding
 from kubereduce.shuffle.keys import encode_key
 
@@ -16,6 +17,8 @@ Numbers = NDArray[Any]
 
 # In these types each key has one spelling, so Arrow's equality is Python's.
 _ONE_SPELLING = (pa.string(), pa.binary(), pa.int64(), pa.date32(), pa.timestamp("us"))
+# As many keys as become Python objects at a time.
+_SLICE_ROWS = 2**14
 _NUMBER = np.dtype([("tag", "u1"), ("below", ">f8"), ("remainder", ">u2"), ("fraction", "u1")])
 _FIRST_BYTES = np.array([2**64 - 2 ** (64 - 8 * n) for n in range(9)], np.uint64)
 _MOMENT = np.dtype([("tag", "u1"), ("count", ">u8")])
@@ -40,7 +43,9 @@ def encode_column(keys: pa.Array) -> pa.Array:
     elif kind == pa.timestamp("us"):
         encoded = _encode_moments(encoding.LOCAL_TIME, keys.view(pa.int64()))
     else:
-        return pa.array(map(encode_key, to_python(keys)), pa.binary(), size=len(keys))
+        starts = range(0, max(1, len(keys)), _SLICE_ROWS)
+        slices = (to_python(keys.slice(start, _SLICE_ROWS)) for start in starts)
+        return pa.concat_arrays([_encode_by_type(part) for part in slices])
     return pc.if_else(keys.is_null(), encoding.NONE, encoded) if keys.null_count else encoded
 
 
@@ -104,6 +109,18 @@ def _changes(keys: pa.Array) -> Numbers:
 
 def _joined(*parts: bytes | pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(*parts, b"")
+
+
+def _encode_by_type(keys: list[Any]) -> pa.Array:
+    """Keys of several types, as a column for each."""
+    rows_by_type = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows_by_type[type(key)].append(row)
+    if len(rows_by_type) < 2:
+        return pa.array(map(encode_key, keys), pa.binary(), size=len(keys))
+    groups = rows_by_type.values()
+    encoded = [encode_column(to_column([keys[row] for row in rows])) for rows in groups]
+    return pa.concat_arrays(encoded).take(np.argsort(np.concatenate([*groups]), kind="stable"))
 
 
 def _encode_numbers(keys: pa.Array) -> pa.Array:

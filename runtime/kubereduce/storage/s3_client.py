@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 import boto3
+import botocore.session
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
 
@@ -38,8 +39,11 @@ class Client:
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         )
+        session = botocore.session.get_session()
+        # We read no dates, and parsing them is most of the cost of a listing.
+        session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
         try:
-            self._boto = boto3.Session().client("s3", config=config)
+            self._boto = boto3.Session(botocore_session=session).client("s3", config=config)
         except (BotoCoreError, ValueError) as error:
             raise JobError(f"cannot set up S3: {error}. {_CHECK_CREDENTIALS}") from None
 

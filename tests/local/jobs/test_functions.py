@@ -29,14 +29,15 @@ def test_success_holds_hadoops_counters_beside_the_jobs_own(run):
     assert counters.items() >= expected.items()
 
 
-@pytest.mark.parametrize("value", ["items", "(1, items)", "{'a': items}", "(1, (2, items))"])
+@pytest.mark.parametrize("value", ["items", "(1, items)", "{'a': items}", "row", "(1, (2, items))"])
 @pytest.mark.parametrize("settings", [{}, {"reducers": 0}, {"input__maxBadRecords": 1}])
 def test_a_value_changed_after_its_yield_arrives_as_it_was(run, value, settings):
     code = f"""
     def mapper(offset, line):
-        items = []
+        items, row = [], {{}}
         for word in line.split():
             items.append(word)
+            row[word] = word
             yield "k", {value}
     """
     first, second = run(code, "x y", **settings).lines

@@ -38,7 +38,7 @@ def reference(records):
 @st.composite
 def records(draw):
     some_keys = st.sampled_from(draw(columns_of(keys, min_size=1, max_size=6)))
-    some_values = st.sampled_from(draw(columns_of(values, min_size=1, max_size=4)))
+    some_values = st.sampled_from(draw(columns_of(values, dicts=True, min_size=1, max_size=4)))
     return draw(st.lists(st.lists(st.tuples(some_keys, some_values), max_size=4), max_size=8))
 
 

@@ -10,7 +10,7 @@ from tests.support.strategies import columns_of, values
 
 
 @settings(max_examples=150)
-@given(st.lists(columns_of(values, max_size=4), min_size=1, max_size=3))
+@given(st.lists(columns_of(values, dicts=True, max_size=4), min_size=1, max_size=3))
 def test_values_come_back_with_their_types_whatever_shared_their_column(batches):
     joined = concat([to_column(batch) for batch in batches])
     assert repr(to_python(joined)) == repr([value for batch in batches for value in batch])
@@ -45,7 +45,9 @@ def test_arrows_inference_never_changes_a_value(items):
     assert repr(to_python(to_column(items))) == repr(items)
 
 
-@pytest.mark.parametrize("items", [[1, None], ["a"], [(1, "a"), (2, None)], [2.5], [b"a"]])
+@pytest.mark.parametrize(
+    "items", [[1, None], ["a"], [(1, "a"), (2, None)], [2.5], [b"a"], [{"a": 1}]]
+)
 def test_plain_values_are_not_pickled(items):
     assert str(PICKLED) not in str(to_column(items).type)
 
