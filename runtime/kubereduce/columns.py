@@ -128,7 +128,7 @@ def to_column(items: list[Any]) -> pa.Array:
 
 
 def _shared_places(items: list[Any]) -> Sequence[Any]:
-    """The indexes that all these tuples have, or the keys that all these dicts have in one order."""
+    """The indexes that all these tuples have, or the keys of all these dicts, in one order."""
     first = items[0]
     if len(first) > _MOST_FIELDS or len(_all_of(len, items)) > 1:
         return ()
