@@ -19,8 +19,8 @@ COPY runtime runtime
 RUN uv build --wheel --out-dir /wheel
 
 FROM dependencies
-RUN --mount=from=wheel,source=/wheel,target=/wheel \
-    pip install --no-cache-dir --no-deps --no-index /wheel/*.whl
+COPY --from=wheel /wheel /wheel
+RUN pip install --no-cache-dir --no-deps --no-index /wheel/*.whl
 ENV PYTHONUNBUFFERED=1
 USER 65532:65532
 WORKDIR /tmp

@@ -9,11 +9,12 @@ from kubereduce.scheduler import Seen, Stall, Start, State
 from kubereduce_operator.api import Api, ApiError
 from kubereduce_operator.job import Job
 from kubereduce_operator.observe import MAX_MESSAGE_LENGTH, TaskPod, read_refusal
+from kubereduce_operator.pod_cache import PodCache
 from kubereduce_operator.pods import build_pod, pod_name
 from kubereduce_operator.settings import Settings
-from kubereduce_operator.store import PodStore
 
 # How long a recorded attempt may lack a pod. Another operator may be about to create it.
+_START_FAILURES = ("FailedMount", "FailedCreatePodSandBox")
 MISSING_SECONDS = 5
 # How often to look at what sends no event: a refusal, a mount, an overdue deletion.
 POLL_SECONDS = 2
@@ -31,9 +32,9 @@ class Attempts:
     """An attempt's pod is created once. One that vanishes is never made again under its name,
     since the first may still be writing; only a creation that was refused is repeated."""
 
-    def __init__(self, api: Api, store: PodStore, settings: Settings) -> None:
+    def __init__(self, api: Api, cache: PodCache, settings: Settings) -> None:
         self._api = api
-        self._store = store
+        self._cache = cache
         self._settings = settings
         self._refused: dict[Attempt, _Refusal] = {}
         self._missing_since: dict[Attempt, float] = {}
@@ -41,11 +42,11 @@ class Attempts:
         self._polled_at = 0.0
 
     def pods(self, job: Job) -> dict[Attempt, TaskPod]:
-        pods = self._store.of_job(job.namespace, job.uid)
+        pods = self._cache.of_job(job.namespace, job.uid)
         return {pod.seen.attempt: pod for pod in pods if is_pod_of(job, pod)}
 
     def poll_at(self, job: Job) -> float | None:
-        unsettled = any(pod.mounting or pod.deleted_by for pod in self.pods(job).values())
+        unsettled = any(pod.mounting or pod.deletion_deadline for pod in self.pods(job).values())
         if unsettled or self._refused or self._missing_since:
             return self._polled_at + POLL_SECONDS
         return None
@@ -93,7 +94,7 @@ class Attempts:
     async def _create(self, job: Job, start: Start) -> ApiError | None:
         self._refused.pop(start.attempt, None)
         try:
-            self._store.put(await self._api.create("pods", build_pod(job, start, self._settings)))
+            self._cache.put(await self._api.create("pods", build_pod(job, start, self._settings)))
         except ApiError as error:
             if error.reason != "AlreadyExists":
                 self._note_refusal(job, start, error)
@@ -109,12 +110,12 @@ class Attempts:
             # No grace: nothing of ours runs in it, or its node will never confirm the deletion.
             if not pod.gone:
                 await self._api.delete("pods", pod.namespace, pod.name, gracePeriodSeconds=0)
-            self._store.forget(pod)
-        elif pod.deleted_by is None:
+            self._cache.forget(pod)
+        elif pod.deletion_deadline is None:
             if deleted := await self._api.delete("pods", pod.namespace, pod.name):
-                self._store.put(deleted)
+                self._cache.put(deleted)
             else:
-                self._store.forget(pod)
+                self._cache.forget(pod)
 
     async def _repeat_refused(self, job: Job) -> None:
         current = str(job.generation)
@@ -130,20 +131,20 @@ class Attempts:
         names = [pod_name(job, attempt) for attempt in overdue]
         found = await asyncio.gather(*(self._api.get("pods", job.namespace, n) for n in names))
         for pod in filter(None, found):
-            self._store.put(pod)
+            self._cache.put(pod)
         return set(overdue) - self.pods(job).keys()
 
     async def _explain_mounts(self, job: Job, now: float) -> None:
-        """A missing ConfigMap shows only as an event. One pod's events speak for the rest."""
+        """A missing ConfigMap or network shows only as an event. One pod's speak for the rest."""
         pods = self.pods(job).values()
         slow = [pod for pod in pods if pod.mounting and now >= pod.created_at + POLL_SECONDS]
         stalls = {}
         for pod in slow[:1]:
-            selector = f"involvedObject.name={pod.name},reason=FailedMount"
+            selector = f"involvedObject.name={pod.name},type=Warning"
             async for page in self._api.pages("events", job.namespace, fieldSelector=selector):
-                for event in page["items"]:
+                for event in (e for e in page["items"] if e.get("reason") in _START_FAILURES):
                     message = event.get("message", "")[:MAX_MESSAGE_LENGTH]
-                    stalls[pod.seen.attempt] = Stall(reason="FailedMount", message=message)
+                    stalls[pod.seen.attempt] = Stall(reason=event["reason"], message=message)
         self._mount_stalls = stalls
 
 

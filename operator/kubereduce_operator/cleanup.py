@@ -46,7 +46,7 @@ async def retire_cleanup_pod(pod: TaskPod, api: Api) -> None:
     expired = time.time() > pod.created_at + (
         MAX_BLOCKED_SECONDS if blocked else MAX_CLEANUP_SECONDS
     )
-    if pod.gone or pod.deleted_by or not (pod.seen.state.ended or expired):
+    if pod.gone or pod.deletion_deadline or not (pod.seen.state.ended or expired):
         return
     if pod.seen.state != State.SUCCEEDED:
         log.warning("%s/%s did not succeed, so scratch data may remain", pod.namespace, pod.name)

@@ -1,17 +1,20 @@
 """Routes news of jobs and pods to one reconciler a job, and makes up for news that was missed."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Sequence
 
 from kubereduce.resource import PLURAL, UID_LABEL
-from kubereduce_operator.api import Api, Object, version_of
+from kubereduce_operator.api import Api, ApiError, Object, version_of
 from kubereduce_operator.cleanup import CLEANUP, retire_cleanup_pod
 from kubereduce_operator.job import Job
 from kubereduce_operator.observe import TaskPod
+from kubereduce_operator.pod_cache import PodCache
 from kubereduce_operator.reconciler import Reconciler
 from kubereduce_operator.settings import Settings
-from kubereduce_operator.store import PodStore
+
+log = logging.getLogger(__name__)
 
 # Under load, news gathers while a job waits its turn, and one write then records all of it.
 DECIDING_AT_ONCE = 4
@@ -22,7 +25,7 @@ class Controller:
         self.synced_at = time.monotonic()
         self._api = api
         self._settings = settings
-        self._pods = PodStore()
+        self._pods = PodCache()
         self._turns = asyncio.Semaphore(DECIDING_AT_ONCE)
         self._reconcilers: dict[str, Reconciler] = {}
         self._running: set[asyncio.Task[None]] = set()
@@ -55,8 +58,14 @@ class Controller:
         """List everything. A watch that was cut reports no deletion from while it was down."""
         scopes: Sequence[str | None] = self._settings.namespaces or (None,)
         for namespace in scopes:
-            await self._resync_pods(namespace)
-            await self._resync_jobs(namespace)
+            try:
+                await self._resync_pods(namespace)
+                await self._resync_jobs(namespace)
+            except ApiError as error:
+                # A namespace that is deleted takes our Role with it, and the others must go on.
+                if namespace is None or error.code != 403:
+                    raise
+                log.warning("Could not list namespace %s: %s", namespace, error)
         self.synced_at = time.monotonic()
 
     async def _resync_pods(self, namespace: str | None) -> None:

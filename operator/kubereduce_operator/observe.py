@@ -37,7 +37,7 @@ class TaskPod:
     seen: Seen
     created_at: float
     # When the grace of a deletion runs out.
-    deleted_by: float | None
+    deletion_deadline: float | None
     has_sidecars: bool
     # On a node, with no sandbox yet. Only events say what holds such a pod up.
     mounting: bool
@@ -61,13 +61,15 @@ class TaskPod:
             generation=metadata.get("annotations", {}).get(GENERATION_ANNOTATION),
             seen=seen,
             created_at=_seconds(metadata["creationTimestamp"]) or 0,
-            deleted_by=_seconds(metadata.get("deletionTimestamp")),
+            deletion_deadline=_seconds(metadata.get("deletionTimestamp")),
             has_sidecars=len(pod["spec"]["containers"]) > 1,
             mounting=seen.state == State.WAITING and bool(seen.node) and not has_sandbox,
         )
 
     def seen_at(self, now: float) -> Seen:
-        overdue = self.deleted_by is not None and now > self.deleted_by + _KILL_SECONDS
+        overdue = (
+            self.deletion_deadline is not None and now > self.deletion_deadline + _KILL_SECONDS
+        )
         if (self.gone or overdue) and not self.seen.state.ended:
             return replace(self.seen, state=State.KILLED, detail="was deleted", stall=None)
         return self.seen

@@ -4,7 +4,14 @@ import hashlib
 import math
 
 from kubereduce.protocol import Attempt, Phase
-from kubereduce.resource import ATTEMPT_LABEL, CONTAINER, JOB_LABEL, TASK_LABEL, UID_LABEL
+from kubereduce.resource import (
+    ATTEMPT_LABEL,
+    CONTAINER,
+    JOB_LABEL,
+    STORAGE_SECRET,
+    TASK_LABEL,
+    UID_LABEL,
+)
 from kubereduce.scheduler import Start, assign
 from kubereduce.spec import JobSpec
 from kubereduce.spec.base import parse_bytes, parse_quantity
@@ -15,7 +22,6 @@ from kubereduce_operator.settings import Settings
 
 ASSIGNMENT_ANNOTATION = "kubereduce.io/assignment"
 GENERATION_ANNOTATION = "kubereduce.io/generation"
-DEFAULT_STORAGE_SECRET = "kubereduce-storage"
 DEFAULT_CPU_REQUEST = "250m"
 DEFAULT_SCRATCH_SIZE = "20Gi"
 
@@ -36,8 +42,8 @@ def pod_name(job: Job, attempt: Attempt) -> str:
 
 def build_pod(job: Job, start: Start, settings: Settings) -> Object:
     """`job` must already record the attempt."""
-    spec, wishes, phase = job.spec, job.spec.pod, start.attempt.task.phase
-    resources = _resources(wishes, start, settings)
+    spec, pod, phase = job.spec, job.spec.pod, start.attempt.task.phase
+    resources = _resources(pod, start, settings)
     cpu = resources["limits"].get("cpu") or resources["requests"]["cpu"]
     config_map = spec.code.config_map if spec.code else None
     assignment = assign(
@@ -49,17 +55,17 @@ def build_pod(job: Job, start: Start, settings: Settings) -> Object:
         threads=max(math.ceil(parse_quantity(cpu)), 1),
         config_map_folder=_CODE_FOLDER if config_map else None,
     )
-    volumes = _volumes(wishes, config_map if assignment.config_map_folder else None)
+    volumes = _volumes(pod, config_map if assignment.config_map_folder else None)
     container = {
         "name": CONTAINER,
         "image": job.status.image,
-        "imagePullPolicy": wishes.image_pull_policy
-        or (None if wishes.image else settings.image_pull_policy),
+        "imagePullPolicy": pod.image_pull_policy
+        or (None if pod.image else settings.image_pull_policy),
         "command": ["python", "-m", "kubereduce.tasks"],
         "args": [f"{_ASSIGNMENT_FOLDER}/assignment.json", _OUTCOME_FILE],
         "workingDir": _SCRATCH_FOLDER,
-        "env": _environment(wishes),
-        "envFrom": [_storage_secret(spec), *(each.to_json() for each in wishes.env_from)],
+        "env": _environment(pod),
+        "envFrom": [_storage_secret(spec), *(each.to_json() for each in pod.env_from)],
         "resources": resources,
         "volumeMounts": [{"name": each["name"], "mountPath": at} for at, each in volumes.items()],
         "securityContext": {
@@ -75,15 +81,15 @@ def build_pod(job: Job, start: Start, settings: Settings) -> Object:
         ASSIGNMENT_ANNOTATION: assignment.model_dump_json(exclude_defaults=True),
         GENERATION_ANNOTATION: str(job.generation),
     }
-    pull_secrets = [*settings.image_pull_secrets, *(s.name for s in wishes.image_pull_secrets)]
+    pull_secrets = [*settings.image_pull_secrets, *(s.name for s in pod.image_pull_secrets)]
     return {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
             "name": pod_name(job, start.attempt),
             "namespace": job.namespace,
-            "labels": wishes.labels | labels,
-            "annotations": wishes.annotations | annotations,
+            "labels": pod.labels | labels,
+            "annotations": pod.annotations | annotations,
             # A cleanup runs when the job is gone, so an owner would have it collected at once.
             "ownerReferences": []
             if phase == Phase.CLEANUP
@@ -102,28 +108,28 @@ def build_pod(job: Job, start: Start, settings: Settings) -> Object:
                 "runAsGroup": _USER,
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
-            "serviceAccountName": wishes.service_account_name,
-            "priorityClassName": wishes.priority_class_name,
+            "serviceAccountName": pod.service_account_name,
+            "priorityClassName": pod.priority_class_name,
             "imagePullSecrets": [{"name": name} for name in dict.fromkeys(pull_secrets)],
-            "nodeSelector": wishes.node_selector,
-            "affinity": _affinity(wishes, start.avoid_nodes),
-            "tolerations": _tolerations(wishes),
+            "nodeSelector": pod.node_selector,
+            "affinity": _affinity(pod, start.avoid_nodes),
+            "tolerations": _tolerations(pod),
         },
     }
 
 
-def _resources(wishes: Pod, start: Start, settings: Settings) -> Object:
+def _resources(pod: Pod, start: Start, settings: Settings) -> Object:
     if start.attempt.task.phase == Phase.CLEANUP:
         # It only deletes, so it should not queue for the job's GPUs. A quota may demand limits.
         memory = {"memory": _quantity(start.memory_bytes)}
         return {"requests": {"cpu": "100m"} | memory, "limits": {"cpu": "1"} | memory}
-    asked = wishes.resources_for(start.attempt.task.phase)
+    asked = pod.resources_for(start.attempt.task.phase)
     # When the limit has been raised after an OOM kill, the request grows in proportion.
     limit = asked.memory_limit(default=settings.policy.memory_bytes)
     request = parse_bytes(asked.requests.get("memory", limit)) * start.memory_bytes // limit
     requests = {"cpu": asked.limits.get("cpu", DEFAULT_CPU_REQUEST)}
-    if wishes.scratch_size and "ephemeral-storage" not in asked.limits:
-        requests["ephemeral-storage"] = wishes.scratch_size
+    if pod.scratch_size and "ephemeral-storage" not in asked.limits:
+        requests["ephemeral-storage"] = pod.scratch_size
     return {
         "requests": requests | asked.requests | {"memory": _quantity(request)},
         "limits": asked.limits | {"memory": _quantity(start.memory_bytes)},
@@ -134,13 +140,13 @@ def _quantity(size: int) -> str:
     return str(size) if size % 2**20 else f"{size // 2**20}Mi"
 
 
-def _volumes(wishes: Pod, config_map: str | None) -> dict[str, Object]:
+def _volumes(pod: Pod, config_map: str | None) -> dict[str, Object]:
     """By where each is mounted."""
     annotation = {"fieldPath": f"metadata.annotations['{ASSIGNMENT_ANNOTATION}']"}
     volumes: dict[str, Object] = {
         _SCRATCH_FOLDER: {
             "name": "scratch",
-            "emptyDir": {"sizeLimit": wishes.scratch_size or DEFAULT_SCRATCH_SIZE},
+            "emptyDir": {"sizeLimit": pod.scratch_size or DEFAULT_SCRATCH_SIZE},
         },
         _ASSIGNMENT_FOLDER: {
             "name": "assignment",
@@ -152,10 +158,10 @@ def _volumes(wishes: Pod, config_map: str | None) -> dict[str, Object]:
     return volumes
 
 
-def _environment(wishes: Pod) -> list[Object]:
+def _environment(pod: Pod) -> list[Object]:
     defaults = {"HOME": _SCRATCH_FOLDER, "PYTHONUNBUFFERED": "1"}
     variables = {name: {"name": name, "value": value} for name, value in defaults.items()}
-    variables |= {each.name: _literal(each) for each in wishes.env}
+    variables |= {each.name: _literal(each) for each in pod.env}
     return [
         *variables.values(),
         {"name": "PYTHONHASHSEED", "value": "0"},
@@ -171,12 +177,12 @@ def _literal(variable: Variable) -> Object:
 
 
 def _storage_secret(spec: JobSpec) -> Object:
-    name = spec.storage_secret or DEFAULT_STORAGE_SECRET
+    name = spec.storage_secret or STORAGE_SECRET
     return {"secretRef": {"name": name, "optional": not spec.storage_secret}}
 
 
-def _affinity(wishes: Pod, avoid_nodes: tuple[str, ...]) -> Object | None:
-    preferred = [(20, {"matchExpressions": [each.to_json()]}) for each in wishes.preferred_nodes]
+def _affinity(pod: Pod, avoid_nodes: tuple[str, ...]) -> Object | None:
+    preferred = [(20, {"matchExpressions": [each.to_json()]}) for each in pod.preferred_nodes]
     # Only preferred: the node that failed a task may be the only one there is.
     preferred += [
         (100, {"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": [node]}]})
@@ -187,14 +193,14 @@ def _affinity(wishes: Pod, avoid_nodes: tuple[str, ...]) -> Object | None:
         affinity["preferredDuringSchedulingIgnoredDuringExecution"] = [
             {"weight": weight, "preference": term} for weight, term in preferred
         ]
-    if wishes.required_nodes:
-        term = {"matchExpressions": [each.to_json() for each in wishes.required_nodes]}
+    if pod.required_nodes:
+        term = {"matchExpressions": [each.to_json() for each in pod.required_nodes]}
         affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": [term]}
     return {"nodeAffinity": affinity} if affinity else None
 
 
-def _tolerations(wishes: Pod) -> list[Object]:
+def _tolerations(pod: Pod) -> list[Object]:
     briefly = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": _LOST_NODE_SECONDS}
     # Ours go first, since the first that matches a taint counts, and the job's may match all.
     ours = [{"key": taint} | briefly for taint in _LOST_NODE_TAINTS]
-    return ours + [each.to_json() for each in wishes.tolerations]
+    return ours + [each.to_json() for each in pod.tolerations]

@@ -16,8 +16,8 @@ from kubereduce_operator.cleanup import clean_up_after
 from kubereduce_operator.events import post_events
 from kubereduce_operator.job import Job
 from kubereduce_operator.observe import MAX_MESSAGE_LENGTH, TaskPod
+from kubereduce_operator.pod_cache import PodCache
 from kubereduce_operator.settings import Settings
-from kubereduce_operator.store import PodStore
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +32,13 @@ DURATION_REFRESH_SECONDS = 20
 
 class Reconciler:
     def __init__(
-        self, job: Job, api: Api, store: PodStore, settings: Settings, turns: asyncio.Semaphore
+        self, job: Job, api: Api, cache: PodCache, settings: Settings, turns: asyncio.Semaphore
     ) -> None:
         self.job = job
         self._turns = turns
         self._api = api
         self._settings = settings
-        self._attempts = Attempts(api, store, settings)
+        self._attempts = Attempts(api, cache, settings)
         self._deleted = False
         self._woken = asyncio.Event()
         self._written_at = time.time()
@@ -137,7 +137,7 @@ class Reconciler:
             if pod is None or each.attempt in live:
                 return False
             if not each.state.ended:
-                return pod.deleted_by is None
+                return pod.deletion_deadline is None
             failed = each.state in (State.FAILED, State.OUT_OF_MEMORY)
             return pod.gone or pod.has_sidecars or not (failed and each.attempt in kept)
 

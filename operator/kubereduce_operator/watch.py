@@ -1,5 +1,6 @@
 """kopf as the source of events. Its handlers only pass news on, so it writes nothing itself."""
 
+import itertools
 from typing import Any
 
 import kopf
@@ -49,7 +50,8 @@ async def watch(controller: Controller, namespaces: list[str]) -> None:
     settings.watching.client_timeout = 70
     settings.watching.connect_timeout = 10
     # The default pauses grow to over half a minute, which every job would wait out.
-    settings.networking.error_backoffs = [2] * 300
+    # They never run out, since a namespace that is gone refuses its watch for ever.
+    settings.networking.error_backoffs = itertools.repeat(2)
     # An idle worker holds its pod's last event, and pods come and go by the hundred.
     settings.queueing.idle_timeout = 1
     await kopf.operator(

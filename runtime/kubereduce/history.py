@@ -28,7 +28,7 @@ class End(Document):
     message: str
 
 
-class Result(Document):
+class TaskResult(Document):
     """What a successful attempt made."""
 
     counters: Counters = {}
@@ -53,7 +53,7 @@ class AttemptRecord(Document):
     max_bad_records: int = 0
     finished_at: float | None = None
     error: str | None = None
-    result: Result | None = None
+    result: TaskResult | None = None
 
 
 class History:
@@ -80,7 +80,7 @@ class History:
         folder = "finished" if record.finished_at else "started"
         save(self.path(folder, f"{record.attempt.slug}.json"), record)
 
-    def result(self, winner: Attempt) -> Result | None:
+    def result(self, winner: Attempt) -> TaskResult | None:
         record = load_if_present(self.path("finished", f"{winner.slug}.json"), AttemptRecord)
         return record.result if record else None
 

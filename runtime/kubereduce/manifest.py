@@ -13,6 +13,7 @@ from kubereduce.errors import UsageError
 from kubereduce.resource import API_VERSION, KIND
 from kubereduce.spec import JobSpec
 from kubereduce.spec.base import source_and_name
+from kubereduce.spec.cluster import STORE_PATHS
 from kubereduce.spec.problems import parse_spec
 from kubereduce.spec.yaml_file import config_map_files, read_documents, the_job
 
@@ -132,14 +133,8 @@ def _change_paths(fields: dict[str, Any], change: Callable[[str], str]) -> None:
         source, name = source_and_name(path)
         return f"{change(source)}#{name}" if name else change(source)
 
-    for section, name, each in (
-        ("input", "paths", changed),
-        ("output", "path", changed),
-        ("code", "path", changed),
-        ("code", "files", named),
-        ("streaming", "files", named),
-        ("streaming", "archives", named),
-    ):
+    for section, name in (each.split(".") for each in STORE_PATHS):
+        each = named if name in ("files", "archives") else changed
         if isinstance(part := fields.get(section), dict) and name in part:
             value = part[name]
             part[name] = list(map(each, value)) if isinstance(value, list) else each(value)

@@ -12,4 +12,5 @@ UID_LABEL = f"{GROUP}/job-uid"
 TASK_LABEL = f"{GROUP}/task"
 ATTEMPT_LABEL = f"{GROUP}/attempt"
 
+STORAGE_SECRET = "kubereduce-storage"
 CONTAINER = "task"

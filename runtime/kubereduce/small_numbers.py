@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 # The last version that never refers back to an earlier object.
 _VERSION = 2
 _LIST_HEADER = _TUPLE_HEADER = 5
-_STORED = {int: np.dtype("<i4"), float: np.dtype("<f8")}
+_STORED: dict[type, np.dtype[Any]] = {int: np.dtype("<i4"), float: np.dtype("<f8")}
 _WIDENED = {int: np.int64, float: np.float64}
 
 

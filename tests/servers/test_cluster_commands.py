@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from kubereduce.cluster import Cluster
+from kubereduce.storage import store_for
 from tests.support.commands import KUBEREDUCE, parts_in
 from tests.support.control_plane import (
     Bench,
@@ -209,13 +210,13 @@ def test_a_watch_catches_up_when_the_server_has_forgotten_its_place(user):
 
 def test_the_secret_gives_its_keys_alone_and_leaves_our_environment_as_it_was(user, monkeypatch):
     monkeypatch.setenv("AWS_SESSION_TOKEN", "my own")
-    patch = json.dumps({"stringData": {"AWS_CONFIG_FILE": "/theirs"}})
+    patch = json.dumps({"stringData": {"AWS_PROFILE": "which-would-not-be-found"}})
     user.bench.kube.kubectl("patch", "secret", "kubereduce-storage", "-p", patch)
     before = dict(os.environ)
     with Cluster(user.bench.namespace).storage() as access:
         assert os.environ == before
-    del before["AWS_SESSION_TOKEN"]
-    assert access.environment == before
+        # The store would refuse its keys beside our token.
+        assert store_for(access.staging).children(access.staging) == []
 
 
 def test_ctrl_c_during_an_upload_leaves_nothing(user, proxy):

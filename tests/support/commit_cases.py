@@ -5,8 +5,9 @@ from threading import RLock
 
 import pytest
 
-from kubereduce.output.commit import clean_up, jobs_with_scratch
+from kubereduce.output.commit import clean_up
 from kubereduce.output.layout import Layout
+from kubereduce.output.scratch import jobs_with_scratch
 from kubereduce.output.success import read_success
 from kubereduce.storage import store_for
 from tests.support.engine import WORD_COUNT, new_job, visible
@@ -128,6 +129,31 @@ class CommitCases:
         assert commit_until(job_on(folder, OLD).run(until="commit"), 4, monkeypatch)
         job = job_on(folder, NEW).run()
         assert (job.ran, "kubereduce clean" in job.error) == (["plan"], True)
+
+    @pytest.mark.parametrize("overwritten", [False, True])
+    def test_a_commit_that_sleeps_through_its_successor_harms_nothing(
+        self, folder, monkeypatch, overwritten
+    ):
+        for asleep_at in ("/claims/", "/commit.json"):
+            output = f"{folder}/{asleep_at.strip('/_.json')}"
+            job = job_on(output, OLD).run(until="commit")
+            kind, slept = type(store_for(output)), []
+
+            def create(store, path, job=job, slept=slept, asleep_at=asleep_at, create=kind.create):
+                if asleep_at in path and not slept:
+                    slept.append(path)
+                    job.run()
+                    if overwritten:
+                        job = job_on(job.output, NEW).run()
+                    slept.append((job.uid, job.parts))
+                return create(store, path)
+
+            with monkeypatch.context() as patch:
+                patch.setattr(kind, "create", create)
+                job.execute(job.next_assignment())
+            uid, parts = slept[1]
+            assert (read_success(output).uid, job.parts) == (uid, parts)
+            assert visible(output) == ["_SUCCESS", *parts]
 
     def test_attempts_that_outlive_their_job_change_nothing(self, folder):
         code = "import random\ndef mapper(offset, line): yield random.random(), line"

@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from kubereduce.cli.options import (
+    Context,
+    Direct,
     Inputs,
     JobFile,
+    Namespace,
     OutputPath,
     Params,
     Reducers,
@@ -23,16 +26,6 @@ from kubereduce.errors import UsageError
 if TYPE_CHECKING:
     from kubereduce.manifest import Manifest
 
-Namespace = Annotated[
-    str | None,
-    typer.Option("--namespace", "-n", metavar="NAME", help="Unset: that of the kubeconfig."),
-]
-Context = Annotated[
-    str | None, typer.Option("--context", metavar="NAME", help="A context of the kubeconfig.")
-]
-Direct = Annotated[
-    bool, typer.Option("--direct", help="Use your own AWS settings, and not the cluster's.")
-]
 Format = Annotated[
     Literal["text", "json"],
     typer.Option("-o", help="json: print the resource, with the counters once it has succeeded."),

@@ -89,6 +89,8 @@ def _hand_over(cluster: Cluster, submission: Submission, as_json: bool) -> None:
         print_json(job.resource | {"counters": counters})
     if delivery or not staged:
         say(f"The output is in {delivery.folder if delivery else output}")
+    if not staged:
+        say(f"  To fetch it: {_command(cluster, 'cp', job)} FOLDER")
 
 
 def _command(cluster: Cluster, words: str, job: Job) -> str:

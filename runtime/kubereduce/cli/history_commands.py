@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kubereduce.cli.cluster_commands import Context, Direct, Namespace
+from kubereduce.cli.options import Context, Direct, Namespace
 from kubereduce.cli.terminal import say
 from kubereduce.errors import CodeError, KubereduceError, UsageError
 
@@ -106,7 +106,8 @@ def clean(
     """Remove the scratch data that lost jobs left. A job still using the folder would fail."""
     from kubereduce.cluster import located
     from kubereduce.history import histories
-    from kubereduce.output.commit import clean_up, jobs_with_scratch
+    from kubereduce.output.commit import clean_up
+    from kubereduce.output.scratch import is_closed, jobs_with_scratch
     from kubereduce.storage import store_for
 
     with located(target, namespace, context, direct) as place:
@@ -116,7 +117,7 @@ def clean(
             raise UsageError(f"{place.path} is no output folder")
         # A job that was never closed may have left nothing but an unfinished upload.
         layouts = [history.layout for history in histories(place.path)]
-        lost = {each for each in layouts if not each.store.stat(each.closed)}
+        lost = {each for each in layouts if not is_closed(each)}
         lost |= set(jobs_with_scratch(place.path))
         lost = {each for each in lost if not place.job or each.uid == place.job.uid}
         for layout in lost:

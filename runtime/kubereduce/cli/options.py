@@ -36,6 +36,16 @@ Workers = Annotated[
     int | None,
     typer.Option("--workers", metavar="N", min=1, help="Tasks at once. Unset: one for each core."),
 ]
+Namespace = Annotated[
+    str | None,
+    typer.Option("--namespace", "-n", metavar="NAME", help="Unset: that of the kubeconfig."),
+]
+Context = Annotated[
+    str | None, typer.Option("--context", metavar="NAME", help="A context of the kubeconfig.")
+]
+Direct = Annotated[
+    bool, typer.Option("--direct", help="Use your own AWS settings, and not the cluster's.")
+]
 
 
 def load_manifest(

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kubereduce.cli.cluster_commands import Context, Direct, Namespace
 from kubereduce.cli.history_commands import scratch_folder
 from kubereduce.cli.options import (
+    Context,
+    Direct,
     Inputs,
     JobFile,
+    Namespace,
     OutputPath,
     Params,
     Reducers,

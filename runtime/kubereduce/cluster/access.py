@@ -11,8 +11,7 @@ from kubereduce import storage
 from kubereduce.cluster.api import Api, RefusalError, core_path
 from kubereduce.cluster.forward import Service, forwarded
 from kubereduce.errors import UsageError
-
-DEFAULT_SECRET = "kubereduce-storage"
+from kubereduce.resource import STORAGE_SECRET
 
 # Only these are taken: others, such as AWS_CONFIG_FILE, would let a Secret run programs here.
 _ENDPOINTS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
@@ -25,8 +24,6 @@ _SERVICE_URL = re.compile(
 
 
 class Access(NamedTuple):
-    # All of a child process's environment, for it to reach the same store.
-    environment: dict[str, str]
     # The folder for what `submit` uploads, if the Secret names one.
     staging: str | None
 
@@ -46,11 +43,11 @@ def opened_storage(api: Api, namespace: str, secret: str | None) -> Iterator[Acc
                 environment["no_proxy"] = f"127.0.0.1,{_own_no_proxy()}"
         stack.callback(storage.forget_settings)
         _connect(environment)
-        yield Access(environment, settings.get("KUBEREDUCE_STAGING"))
+        yield Access(settings.get("KUBEREDUCE_STAGING"))
 
 
 def _read_secret(api: Api, namespace: str, secret: str | None) -> dict[str, str]:
-    name = secret or DEFAULT_SECRET
+    name = secret or STORAGE_SECRET
     try:
         data = api.get(core_path(namespace, "secrets", name)).get("data", {})
     except RefusalError as error:
@@ -64,7 +61,7 @@ def _read_secret(api: Api, namespace: str, secret: str | None) -> dict[str, str]
 
 def _overlaid(own: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:
     theirs = {name: settings[name] for name in _ENDPOINTS + _KEYS + _REGIONS if name in settings}
-    # Half of one party's credentials never join half of the other's, or go to the other's store.
+    # Half of one party's keys never join half of the other's, and theirs never go to our store.
     replaced = {
         name
         for group, goes_with in ((_ENDPOINTS, _KEYS), (_KEYS, ()), (_REGIONS, ()))

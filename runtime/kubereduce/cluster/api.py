@@ -1,5 +1,6 @@
 """Requests to the API server as plain JSON, with errors that say what to do."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -75,6 +76,9 @@ class Api:
             raise UsageError(f"cannot use the kubeconfig: {error}") from None
         settings.retries = False
         self.address: str = settings.host
+        # In a pod every cluster has the same address, but each has its own certificate.
+        authority = Path(settings.ssl_ca_cert).read_bytes().strip() if settings.ssl_ca_cert else b""
+        self.identity = hashlib.sha256(authority or self.address.encode()).hexdigest()
         self._client = client.ApiClient(settings)
 
     def get(self, path: str, **query: object) -> Any:

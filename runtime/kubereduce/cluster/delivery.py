@@ -32,9 +32,11 @@ class Delivery:
         copies, moves = [], []
         for each in copies_of(source, self.folder):
             name = each.target.removeprefix(join(self.folder, ""))
+            if name == SUCCESS or each.target == layout.closed:
+                continue  # The commit here writes these itself.
             if name.startswith(f"{HISTORY}/"):
                 copies.append(each)
-            elif name != SUCCESS:
+            else:
                 arriving = join(layout.scratch, "download", name)
                 copies.append(Copy(each.source, arriving))
                 moves.append(Move(source=arriving, name=name, size=each.source.size))

@@ -44,7 +44,7 @@ class Staging:
         return join(self.folder, "output")
 
     def mark(self, *, delivered: bool) -> None:
-        marker = _Marker(cluster=self.cluster.api.address, delivered=delivered)
+        marker = _Marker(cluster=self.cluster.api.identity, delivered=delivered)
         save(join(self.folder, _MARKER), marker)
 
     def remove(self) -> None:
@@ -69,7 +69,7 @@ class Staging:
             # The job may have been created since the list.
             if (
                 marker
-                and marker.cluster == self.cluster.api.address
+                and marker.cluster == self.cluster.api.identity
                 and not self.cluster.find(name)
             ):
                 yield Staging(self.cluster, join(parent, child)), marker

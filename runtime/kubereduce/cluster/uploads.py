@@ -27,6 +27,8 @@ def local_paths(spec: JobSpec) -> list[str]:
 
 
 def mirrored(spec: JobSpec, mirror: str) -> JobSpec:
+    exclude = [mirror + glob if glob.startswith("/") else glob for glob in spec.input.exclude]
+    spec = spec.model_copy(update={"input": spec.input.model_copy(update={"exclude": exclude})})
     return with_paths(spec, lambda path: path if is_remote(path) else mirror + path)
 
 

@@ -2,6 +2,7 @@
 
 from kubereduce.errors import UsageError
 from kubereduce.history import History
+from kubereduce.output.scratch import is_closed
 from kubereduce.protocol import Assignment, Phase, Task
 from kubereduce.spec import Code, JobSpec
 from kubereduce.tasks.run import TaskRun
@@ -22,7 +23,7 @@ def prepare_replay(history: History, task: Task | None, code: str | None, folder
         raise UsageError(f"{what}, so there is nothing to replay")
     record, layout = records[-1], history.layout
     task = record.attempt.task
-    if (task.phase == Phase.REDUCE or task.step) and layout.store.stat(layout.closed):
+    if (task.phase == Phase.REDUCE or task.step) and is_closed(layout):
         raise UsageError(
             f"the input of {task} was scratch data, and was removed when the job ended"
         )

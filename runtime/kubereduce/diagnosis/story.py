@@ -7,7 +7,7 @@ from functools import cached_property
 
 from kubereduce.counters import Counters, total
 from kubereduce.errors import UsageError
-from kubereduce.history import AttemptRecord, History, Result
+from kubereduce.history import AttemptRecord, History, TaskResult
 from kubereduce.output.success import read_success
 from kubereduce.protocol import Phase, Task
 
@@ -38,8 +38,8 @@ class Span:
         return self.end - self.start
 
     @property
-    def result(self) -> Result:
-        return self.record.result or Result()
+    def result(self) -> TaskResult:
+        return self.record.result or TaskResult()
 
     @property
     def shuffled_bytes(self) -> int:

@@ -101,7 +101,7 @@ def _excludes(glob: str, path: str, root: str) -> bool:
         return any(_name_matches(name, glob) for name in below.split("/"))
     names, globs = path.split("/"), glob.removeprefix("./").split("/")
     depth = min(root.count("/") + 2, len(names))
-    first = 0 if "**" in globs or not globs[0] else max(0, depth - len(globs))
+    first = 0 if "**" in globs or globs[0] in ("", "s3:") else max(0, depth - len(globs))
     return any(_matches(names[start:], globs) for start in range(first, len(names)))
 
 

@@ -10,8 +10,9 @@ from pathlib import Path
 from kubereduce.errors import KubereduceError
 from kubereduce.history import End, History
 from kubereduce.local.processes import Processes
-from kubereduce.output.commit import clean_up, jobs_with_scratch, remove_scratch
+from kubereduce.output.commit import clean_up
 from kubereduce.output.layout import HISTORY, Layout
+from kubereduce.output.scratch import jobs_with_scratch, remove_scratch
 from kubereduce.output.success import read_success
 from kubereduce.protocol import Phase
 from kubereduce.scheduler import Policy, assign, decide

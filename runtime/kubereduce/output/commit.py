@@ -5,18 +5,18 @@ writes a journal of all it will do. From then on the commit is decided: whoever 
 be it the next attempt or a cleanup, carries it out.
 """
 
-import re
+import sys
+from contextlib import suppress
 from pathlib import PurePosixPath
 
-from kubereduce.errors import JobError, MissingObjectError
+from kubereduce.errors import JobError, KubereduceError, MissingObjectError
 from kubereduce.output.documents import Document, load_if_present, save
-from kubereduce.output.layout import CLAIMS, SUCCESS, TEMPORARY, Layout
+from kubereduce.output.layout import SUCCESS, Layout
 from kubereduce.output.rules import check_free, check_unclaimed, files_in, success_version
+from kubereduce.output.scratch import check_open, delete_scratch, is_closed, release, remove_scratch
 from kubereduce.output.success import Success, read_success
-from kubereduce.storage import join, store_for
+from kubereduce.storage import join
 from kubereduce.storage.ahead import map_ahead
-
-_UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Move(Document):
@@ -29,6 +29,7 @@ class Journal(Document):
     moves: list[Move]
     stale: list[str]
     success: Success
+    replaces: str | None
 
 
 class LostFileError(JobError):
@@ -41,9 +42,11 @@ def publish(
     layout: Layout, moves: list[Move], success: Success, overwrite: bool, replaces: str | None
 ) -> None:
     """`replaces` is the version that `_SUCCESS` had when the job began."""
-    layout.store.write(layout.claim, b"")
     try:
-        _check_alone(layout, replaces)
+        check_open(layout)
+        layout.store.write(layout.claim, b"")
+        check_unclaimed(layout.output, layout.uid)
+        _check_unchanged(layout, success_version(layout.output), replaces)
         earlier = check_free(layout.output, overwrite)
         _check_moves(layout, moves, earlier)
     except JobError:
@@ -53,16 +56,15 @@ def publish(
         layout.store.delete([layout.claim])
         raise
     stale = sorted(set(earlier) - {move.name for move in moves})
-    journal = Journal(moves=moves, stale=stale, success=success)
+    journal = Journal(moves=moves, stale=stale, success=success, replaces=replaces)
     save(layout.journal, journal)
     _carry_out(layout, journal)
 
 
 def resume(layout: Layout) -> bool:
     """Finish the job's commit if it was decided, and say whether it was."""
-    success = read_success(layout.output)
-    if success and success.uid == layout.uid:
-        remove_scratch(layout)
+    if _has_succeeded(layout):
+        _tidy(layout)
     elif journal := load_if_present(layout.journal, Journal):
         _carry_out(layout, journal)
     else:
@@ -72,34 +74,18 @@ def resume(layout: Layout) -> bool:
 
 def clean_up(layout: Layout) -> None:
     """Leave no scratch data of a job that will not go on, and no half-replaced output."""
-    try:
-        if resume(layout):
-            return
-    except LostFileError:
-        pass
+    with suppress(JobError):
+        resume(layout)
     remove_scratch(layout)
 
 
-def jobs_with_scratch(output: str) -> list[Layout]:
-    """Known by their uids, since Hadoop and Spark keep a `_temporary` folder too."""
-    folders = (join(output, TEMPORARY), join(output, CLAIMS))
-    names = {name for folder in folders for name in store_for(output).children(folder)}
-    return [Layout(output, name) for name in sorted(names) if _UID.fullmatch(name)]
+def _has_succeeded(layout: Layout) -> bool:
+    success = read_success(layout.output)
+    return success is not None and success.uid == layout.uid
 
 
-def remove_scratch(layout: Layout) -> None:
-    # In this order, so that a journal is never found without its claim.
-    layout.store.delete([layout.journal])
-    layout.store.delete([layout.claim])
-    if layout.store.children(layout.history):
-        layout.store.write(layout.closed, b"")
-    layout.store.delete_folder(layout.scratch)
-    layout.store.prune([join(layout.output, CLAIMS), join(layout.output, TEMPORARY)])
-
-
-def _check_alone(layout: Layout, replaces: str | None) -> None:
-    check_unclaimed(layout.output, layout.uid)
-    if success_version(layout.output) != replaces:
+def _check_unchanged(layout: Layout, version: str | None, replaces: str | None) -> None:
+    if version != replaces:
         raise JobError(f"another job wrote {layout.output} while this one ran")
 
 
@@ -114,18 +100,37 @@ def _check_moves(layout: Layout, moves: list[Move], earlier: list[str]) -> None:
 
 
 def _carry_out(layout: Layout, journal: Journal) -> None:
-    layout.store.delete([join(layout.output, SUCCESS)])
+    """An attempt may sleep through its successor, or a later job, so it looks before each harm."""
+    try:
+        check_open(layout)
+        if version := success_version(layout.output):
+            _check_unchanged(layout, version, journal.replaces)
+            layout.store.delete([join(layout.output, SUCCESS)])
+    except JobError:
+        _tidy(layout)
+        if _has_succeeded(layout):
+            return
+        raise
     _remove(layout, journal.stale)
     try:
         for _ in map_ahead(lambda move: _promote(layout, move), journal.moves):
             pass
     except LostFileError:
-        if layout.store.stat(layout.journal):
+        if not (is_closed(layout) or success_version(layout.output)):
             _remove(layout, [move.name for move in journal.moves])
             layout.store.delete([layout.journal, layout.claim])
         raise
-    save(join(layout.output, SUCCESS), journal.success, indent=2)
-    remove_scratch(layout)
+    if not success_version(layout.output):
+        save(join(layout.output, SUCCESS), journal.success, indent=2)
+    _tidy(layout)
+
+
+def _tidy(layout: Layout) -> None:
+    release(layout)
+    try:
+        delete_scratch(layout)
+    except KubereduceError as error:  # The output is complete, so this is no failure.
+        print(f"Scratch data is left for `kubereduce clean`: {error}", file=sys.stderr)
 
 
 def _promote(layout: Layout, move: Move) -> None:

@@ -15,7 +15,7 @@ def memory_for(spec: JobSpec, phase: Phase, doublings: int, policy: Policy) -> i
 
 
 @dataclass
-class Launcher:
+class Starter:
     spec: JobSpec
     policy: Policy
     ledger: Ledger
@@ -27,7 +27,7 @@ class Launcher:
     def launch(self) -> None:
         # An attempt that was told to stop keeps its slot until it has.
         busy = sum(not seen.state.ended for seen in self.seen.values())
-        if self.ledger.job.phase == Phase.COMMIT and busy:
+        if self.ledger.progress.phase == Phase.COMMIT and busy:
             # The commit removes the scratch data, which an outrun attempt may still be writing.
             return
         slots = min(self.spec.parallelism or self.policy.slots, self.policy.slots)
@@ -43,7 +43,7 @@ class Launcher:
         fresh = max(min(room, max(window, self.policy.pending_window) - len(backing_off)), 0)
         for position in [*due, *islice(self.ledger.unstarted(), fresh)][:room]:
             self._start(position)
-        if not (self.spec.speculation and self.ledger.job.timed_tasks):
+        if not (self.spec.speculation and self.ledger.progress.timed_tasks):
             return
         if self.started:
             # If these are the last tasks and they hang, no event would prompt another look.
@@ -52,12 +52,12 @@ class Launcher:
             self._back_up_stragglers(room)
 
     def _back_up_stragglers(self, room: int) -> None:
-        job = self.ledger.job
+        progress = self.ledger.progress
         # Half the stage must have finished for its mean to say anything. So a stage of one task,
         # such as a plan or the commit, never has a straggler.
-        if job.timed_tasks < len(self.ledger.open):
+        if progress.timed_tasks < len(self.ledger.open):
             return
-        mean = job.timed_seconds / job.timed_tasks
+        mean = progress.timed_seconds / progress.timed_tasks
         patience = max(self.policy.straggler_seconds, self.policy.straggler_ratio * mean)
         for attempt in self.ledger.live():
             position, seen = attempt.task.position, self.seen[attempt]

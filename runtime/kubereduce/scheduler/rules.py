@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from kubereduce.limits import MAX_TASKS
 from kubereduce.protocol import Attempt, Failure, Outcome, Phase, Task
 from kubereduce.scheduler.decision import Decision, Policy, Seen, State
-from kubereduce.scheduler.launch import Launcher, memory_for
+from kubereduce.scheduler.launch import Starter, memory_for
 from kubereduce.scheduler.ledger import Ledger
 from kubereduce.scheduler.progress import NO_WINNER, JobFailure, Progress, Setback
 from kubereduce.spec import JobSpec
@@ -24,12 +24,12 @@ def decide(
     ledger = Ledger(progress)
     rules = _Rules(spec, policy, ledger, attempts, now)
     rules.apply()
-    launcher = Launcher(spec, policy, ledger, attempts, now)
-    if not (ledger.job.finished or ledger.job.suspended):
-        launcher.launch()
-    wake_at = min(rules.alarms + launcher.alarms, default=None)
+    starter = Starter(spec, policy, ledger, attempts, now)
+    if not (ledger.progress.finished or ledger.progress.suspended):
+        starter.launch()
+    wake_at = min(rules.alarms + starter.alarms, default=None)
     stop = _unwanted(attempts.values(), ledger)
-    return Decision(ledger.close(), launcher.started, stop, ledger.ended, wake_at)
+    return Decision(ledger.close(), starter.started, stop, ledger.ended, wake_at)
 
 
 def abandon(progress: Progress, seen: Iterable[Seen], failure: JobFailure) -> Decision:
@@ -59,21 +59,21 @@ class _Rules:
         if any(seen.started_at is not None for seen in self.seen.values()):
             self.ledger.note(has_run=True)
         self._take_retry()
-        if not self.ledger.job.finished:
+        if not self.ledger.progress.finished:
             self._record_ends()
-        if not self.ledger.job.finished:
+        if not self.ledger.progress.finished:
             self.ledger.advance()
         # A commit that has begun has touched the output, so nothing may interrupt it.
-        committing = self.ledger.job.phase == Phase.COMMIT and self.ledger.open
-        if not (self.ledger.job.finished or committing):
+        committing = self.ledger.progress.phase == Phase.COMMIT and self.ledger.open
+        if not (self.ledger.progress.finished or committing):
             self._suspend_or_resume()
             self._enforce_deadline()
         self._watch_stalls()
 
     def _take_retry(self) -> None:
-        if self.spec.retries > self.ledger.job.retries:
+        if self.spec.retries > self.ledger.progress.retries:
             self.ledger.note(retries=self.spec.retries)
-            if self.ledger.job.failure:
+            if self.ledger.progress.failure:
                 self.ledger.reopen()
 
     def _record_ends(self) -> None:
@@ -104,7 +104,7 @@ class _Rules:
             if size is None:
                 self._failed(replace(seen, state=State.FAILED))
                 return
-            tasks = sum(each.maps + each.reduces for each in [*self.ledger.job.sizes, size])
+            tasks = sum(each.maps + each.reduces for each in [*self.ledger.progress.sizes, size])
             if tasks > MAX_TASKS:
                 message = (
                     f"The job's steps need {tasks:,} tasks or more, and a job may have "
@@ -155,7 +155,7 @@ class _Rules:
         """Whether this is a task of an earlier stage. An outcome can name anything."""
         if task is None or task.stage == self.ledger.task(0).stage or task.step < 0:
             return False
-        winners = self.ledger.job.winners_of(task.step, task.phase)
+        winners = self.ledger.progress.winners_of(task.step, task.phase)
         return 0 <= task.position < len(winners) and winners[task.position] != NO_WINNER
 
     def _killed(self, seen: Seen) -> None:
@@ -182,11 +182,11 @@ class _Rules:
         if self.spec.suspend:
             self.ledger.give_up(self.ledger.live())
             self.ledger.note(suspended=True, active_since=None)
-        elif self.ledger.job.active_since is None:
+        elif self.ledger.progress.active_since is None:
             self.ledger.note(suspended=False, active_since=self.now)
 
     def _enforce_deadline(self) -> None:
-        allowed, since = self.spec.active_deadline_seconds, self.ledger.job.active_since
+        allowed, since = self.spec.active_deadline_seconds, self.ledger.progress.active_since
         if allowed is None or since is None:
             return
         if self.now < since + allowed:
@@ -207,7 +207,11 @@ class _Rules:
             stall = stalled[0].stall if stalled and idle else None
             self.ledger.note(stall=stall, blocked_since=None)
             return
-        since = self.now if self.ledger.job.blocked_since is None else self.ledger.job.blocked_since
+        since = (
+            self.now
+            if self.ledger.progress.blocked_since is None
+            else self.ledger.progress.blocked_since
+        )
         if self.now < since + self.policy.stall_grace_seconds:
             self.ledger.note(stall=blocked[0].stall, blocked_since=since)
             self.alarms.append(since + self.policy.stall_grace_seconds)
@@ -218,7 +222,7 @@ class _Rules:
                 # Once a plan has run with these settings, the fault may be one node's.
                 failure = Failure(
                     message=f"{seen.attempt.task} could not start: {seen.stall.message}",
-                    permanent=not self.ledger.job.sizes,
+                    permanent=not self.ledger.progress.sizes,
                 )
                 failed = replace(seen, state=State.FAILED, outcome=Outcome(failure=failure))
                 self._failed(failed, seen.stall.reason)

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import NoReturn
 
 from kubereduce.errors import CodeError, KubereduceError
-from kubereduce.history import Result
+from kubereduce.history import TaskResult
 from kubereduce.job.blame import frames_of
 from kubereduce.job.context import context
 from kubereduce.output.commit import clean_up
+from kubereduce.output.scratch import check_open
 from kubereduce.protocol import Assignment, Outcome, Phase
 from kubereduce.tasks.failures import failure_of
 from kubereduce.tasks.log import Log
@@ -34,7 +35,7 @@ def run_attempt(assignment: Assignment, outcome_file: Path) -> NoReturn:
         attempt.fail(error)
 
 
-def do_task(run: TaskRun) -> tuple[Outcome, Result | None]:
+def do_task(run: TaskRun) -> tuple[Outcome, TaskResult | None]:
     sys.set_int_max_str_digits(0)
     # Each phase imports only what it uses, since every pod pays for it.
     phase = run.task.phase
@@ -56,7 +57,7 @@ def do_task(run: TaskRun) -> tuple[Outcome, Result | None]:
     else:
         from kubereduce.tasks.reduce import run_reduce as work
     result = work(run)
-    run.check_still_wanted()
+    check_open(run.write_layout)
     return Outcome(), result.model_copy(update={"counters": {**run.counters, **context.counts}})
 
 
@@ -69,7 +70,7 @@ class _Attempt:
         faulthandler.enable(self._log.real_stderr)
         start_watchdog(run.spec.task_timeout_seconds, self._give_up, self._log.real_stderr)
 
-    def finish(self, outcome: Outcome, result: Result | None) -> NoReturn:
+    def finish(self, outcome: Outcome, result: TaskResult | None) -> NoReturn:
         self.run.end_record(outcome, result, self._log.close())
         self._answer(outcome)
 

@@ -8,7 +8,7 @@ from typing import IO
 from kubereduce.columns import Pairs
 from kubereduce.formats.blocks import Block
 from kubereduce.formats.reading import read_split
-from kubereduce.history import Result
+from kubereduce.history import TaskResult
 from kubereduce.job.bad_records import BadRecords
 from kubereduce.job.handed import blocks_of
 from kubereduce.job.program import Program
@@ -26,7 +26,7 @@ _LEAST_LOAD = 2**23
 _LOAD_A_REDUCER = 2**18
 
 
-def run_map(run: TaskRun) -> Result:
+def run_map(run: TaskRun) -> TaskResult:
     program = load_program(run)
     with tempfile.TemporaryFile() as set_aside:
         bad = BadRecords(run.spec.input.max_bad_records, set_aside)
@@ -46,18 +46,18 @@ def _blocks(run: TaskRun, bad: BadRecords) -> Iterator[Block]:
     return read_split(run.split, run.source, bad.set_aside, raw=bool(run.spec.streaming))
 
 
-def _shuffle(run: TaskRun, program: Program, batches: Iterator[Pairs]) -> Result:
+def _shuffle(run: TaskRun, program: Program, batches: Iterator[Pairs]) -> TaskResult:
     budget, reducers = budget_for(run.assignment.memory_bytes), run.plan.reduces
     load_size = min(budget // 4, max(_LEAST_LOAD, reducers * _LOAD_A_REDUCER))
     if program.combines:
         loads = program.loads(run.counting("COMBINE_INPUT_RECORDS", batches), budget - load_size)
         combined = chain.from_iterable(map(program.combine, loads))
         batches = run.counting("COMBINE_OUTPUT_RECORDS", combined)
-    with write_sections(run.own.pairs_of(run.attempt), reducers) as sections:
+    with write_sections(run.write_layout.pairs_of(run.attempt), reducers) as sections:
         for load in Loads(batches, load_size):
             for reducer, pairs in _partitioned(run, program, load):
                 sections.add(reducer, pairs)
-    return Result(handed_bytes=sum(sections.sizes))
+    return TaskResult(handed_bytes=sum(sections.sizes))
 
 
 def _partitioned(run: TaskRun, program: Program, pairs: Pairs) -> Iterator[tuple[int, Pairs]]:
@@ -75,7 +75,7 @@ def _partitioned(run: TaskRun, program: Program, pairs: Pairs) -> Iterator[tuple
 def _save_bad_records(run: TaskRun, set_aside: IO[bytes]) -> int:
     if size := set_aside.tell():
         set_aside.seek(0)
-        with run.own.store.create(run.own.bad_records_of(run.attempt)) as sink:
+        with run.write_layout.store.create(run.write_layout.bad_records_of(run.attempt)) as sink:
             while chunk := set_aside.read(CHUNK_BYTES):
                 sink.write(chunk)
     return size

@@ -15,7 +15,7 @@ from kubereduce.protocol import StepSize
 from kubereduce.spec import JobSpec
 from kubereduce.storage import Entry
 from kubereduce.tasks.programs import load_steps, package_cache
-from kubereduce.tasks.redaction import without_url_passwords
+from kubereduce.tasks.redaction import Redactor, without_url_passwords
 from kubereduce.tasks.run import TaskRun
 from kubereduce.tasks.step_plan import JobPlan, StepPlan, save_splits
 from kubereduce.tasks.total_order import Weighted, boundaries_from, handed_samples
@@ -100,6 +100,9 @@ def _job_record(run: TaskRun) -> JobRecord:
     spec.pop("pod", None)
     if run.spec.code and run.spec.code.requirements:
         spec["code"]["requirements"] = list(map(without_url_passwords, run.spec.code.requirements))
+    if run.spec.streaming and (variables := run.spec.streaming.env):
+        hide = Redactor(run.spec)
+        spec["streaming"]["env"] = {name: hide(value) for name, value in variables.items()}
     name, uid = run.assignment.job_name, run.assignment.job_uid
     return JobRecord(name=name, uid=uid, created_at=time.time(), spec=spec)
 

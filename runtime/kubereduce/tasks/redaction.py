@@ -11,7 +11,7 @@ _FAMILIAR_NAME = re.compile(
     r"PATH|HOME|HOSTNAME|PWD|TMPDIR|LANG|USER|TERM|SHELL"
     r"|(LC_|PYTHON|PIP_|UV_|SSL_|AWS_|KUBERNETES_|KUBEREDUCE_|VIRTUAL_ENV|mapred).*"
 )
-_URL_PASSWORD = re.compile(r"(?<=://)[^/\s:@]*:[^/\s@]+(?=@)")
+_URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 # Hiding a shorter value would garble ordinary words and numbers.
 _SHORTEST_SECRET = 6
 _HIDDEN = "[hidden]"

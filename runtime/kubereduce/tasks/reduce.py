@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from kubereduce.columns import Pairs, to_python
-from kubereduce.history import Result
+from kubereduce.history import TaskResult
 from kubereduce.protocol import Phase
 from kubereduce.shuffle.groups import Groups
 from kubereduce.shuffle.memory import budget_for
@@ -23,7 +23,7 @@ _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 120
 
 
-def run_reduce(run: TaskRun) -> Result:
+def run_reduce(run: TaskRun) -> TaskResult:
     program = load_program(run)
     shuffled = run.counting("REDUCE_INPUT_RECORDS", _fetch(run))
     sizes = _GroupSizes()

@@ -11,11 +11,10 @@ from typing import TypeVar
 
 from kubereduce.errors import JobError
 from kubereduce.formats.pieces import Split
-from kubereduce.history import AttemptRecord, History, Result
-from kubereduce.output.layout import TEMPORARY, Layout
+from kubereduce.history import AttemptRecord, History, TaskResult
+from kubereduce.output.layout import Layout
 from kubereduce.protocol import Assignment, Attempt, Outcome, Phase, Task
 from kubereduce.spec import Input, JobSpec
-from kubereduce.storage import join
 from kubereduce.storage.ahead import map_ahead
 from kubereduce.tasks.step_plan import StepPlan
 
@@ -40,7 +39,7 @@ class TaskRun:
         self.layout = Layout(self.spec.output.path, assignment.job_uid)
         self.history = History(self.layout)
         # Where this attempt writes. A replay reads the job's data, and writes elsewhere.
-        self.own = Layout(replay_into, assignment.job_uid) if replay_into else self.layout
+        self.write_layout = Layout(replay_into, assignment.job_uid) if replay_into else self.layout
         self.counters: Counter[str] = Counter()
         # None until the attempt may write to the output folder.
         self._record: AttemptRecord | None = None
@@ -48,7 +47,7 @@ class TaskRun:
 
     def begin_record(self) -> None:
         """Written at once, since an attempt that is killed gets no chance to write anything."""
-        if self.own is not self.layout:
+        if self.write_layout is not self.layout:
             return
         self._record = AttemptRecord(
             attempt=self.attempt,
@@ -59,7 +58,7 @@ class TaskRun:
         )
         ThreadPoolExecutor(1).submit(self.history.save_attempt, self._record)
 
-    def end_record(self, outcome: Outcome, result: Result | None, log: bytes) -> None:
+    def end_record(self, outcome: Outcome, result: TaskResult | None, log: bytes) -> None:
         if self._record is None:
             return
         if log:
@@ -67,14 +66,6 @@ class TaskRun:
         error = outcome.failure.message if outcome.failure else None
         ending = {"finished_at": time.time(), "error": error, "result": result}
         self.history.save_attempt(self._record.model_copy(update=ending))
-
-    def check_still_wanted(self) -> None:
-        """An attempt that outlives its job must leave no scratch data behind."""
-        layout = self.own
-        if layout.store.stat(layout.closed):
-            layout.store.delete_folder(layout.folder_of(self.attempt))
-            layout.store.prune([layout.scratch, join(layout.output, TEMPORARY)])
-            raise JobError("the job has ended, or `kubereduce clean` removed its scratch data")
 
     @property
     def source(self) -> Input:
@@ -96,8 +87,8 @@ class TaskRun:
     def is_last_step(self) -> bool:
         return self.task.step == self.plan.steps - 1
 
-    def results_of(self, step: int, phase: Phase) -> dict[Attempt, Result]:
-        def result(winner: Attempt) -> Result:
+    def results_of(self, step: int, phase: Phase) -> dict[Attempt, TaskResult]:
+        def result(winner: Attempt) -> TaskResult:
             try:
                 if found := self.history.result(winner):
                     return found

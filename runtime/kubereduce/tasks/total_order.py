@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from kubereduce.columns import Pairs
 from kubereduce.formats.blocks import Block
-from kubereduce.history import Result
+from kubereduce.history import TaskResult
 from kubereduce.job.bad_records import BadRecords
 from kubereduce.job.handed import blocks_of
 from kubereduce.job.program import Program
@@ -43,7 +43,7 @@ def boundaries_from(samples: Weighted, program: Program, reducers: int) -> list[
     return choose_boundaries(weighted.keys, weighted.values.to_numpy(), reducers)
 
 
-def handed_samples(run: TaskRun, sources: dict[Attempt, Result]) -> Weighted:
+def handed_samples(run: TaskRun, sources: dict[Attempt, TaskResult]) -> Weighted:
     samples = map_ahead(lambda source: list(read_handed(run, source, SAMPLE)), sources, depth=4)
     for (source, result), batches in zip(sources.items(), samples, strict=True):
         for block in blocks_of(batches, f"a sample of the pairs of {source.task}"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kubereduce.counters import BUILT_IN, Counters, check_counter_limit, total
 from kubereduce.errors import JobError
-from kubereduce.history import Result
+from kubereduce.history import TaskResult
 from kubereduce.output.commit import Move
 from kubereduce.output.layout import BAD_RECORDS
 from kubereduce.protocol import Attempt, Phase
@@ -20,7 +20,7 @@ class Totals:
     counters: Counters
     bad_record_files: list[Move]
     # Of the tasks that ended this step: its reducers, or its mappers if it has none.
-    final: dict[Attempt, Result]
+    final: dict[Attempt, TaskResult]
 
 
 def totals_after(run: TaskRun, step: int, plan: StepPlan) -> Totals:

@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from kubereduce.history import AttemptRecord, History, JobRecord, Result
+from kubereduce.history import AttemptRecord, History, JobRecord, TaskResult
 from kubereduce.output.layout import Layout
 from kubereduce.protocol import Attempt, Phase, Task
 from tests.support.engine import WORD_COUNT, new_job
@@ -85,7 +85,7 @@ def test_it_holds_ten_thousand_tasks(report, tmp_path):
     history = History(Layout(str(tmp_path / "out"), "uid"))
     history.save_job(JobRecord(name="large", uid="uid", created_at=0, spec={}))
     for n in range(10_000):
-        ending = {"finished_at": n / 20 + 1.5, "result": Result()} if n % 1000 else {}
+        ending = {"finished_at": n / 20 + 1.5, "result": TaskResult()} if n % 1000 else {}
         attempt = Attempt(Task(0, Phase.MAP, n), 0)
         history.save_attempt(
             AttemptRecord(attempt=attempt, node=f"node-{n % 8}", started_at=n / 20, **ending)

@@ -216,3 +216,8 @@ def test_the_command_runs_a_job(tmp_path):
     ]
     subprocess.run([KUBEREDUCE, "streaming", *flags, "--workers", "1"], cwd=tmp_path, check=True)
     assert (tmp_path / "out/part-00000").read_text().strip() == "2"
+
+
+def test_a_secret_variable_stays_out_of_the_history(stream, tmp_path):
+    assert stream(b"x\n", "-cmdenv API_TOKEN=hunter2 -mapper 'echo ${#API_TOKEN}'").lines == ["7\t"]
+    assert not any("hunter2" in file.read_text() for file in tmp_path.glob("out0/**/*.json"))

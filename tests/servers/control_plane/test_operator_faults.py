@@ -7,7 +7,7 @@ from collections import Counter
 from kubereduce_operator.api import Api
 from kubereduce_operator.controller import Controller
 from kubereduce_operator.settings import Settings
-from tests.support.control_plane import IMAGE, Bench, assignment_of, has_terminated
+from tests.support.control_plane import IMAGE, Bench, Operator, assignment_of, has_terminated
 from tests.support.waiting import wait_for
 
 
@@ -88,3 +88,10 @@ def test_a_confined_operator_needs_no_rights_elsewhere_and_touches_nothing_there
         bench.submit()
         assert bench.finish().phase == "Succeeded"
     assert "status" not in elsewhere.job()
+
+
+def test_a_listed_namespace_that_is_gone_holds_up_no_other(bench, chart_credentials, tmp_path):
+    settings = ("operator.clusterWide=false", f"jobNamespaces={{{bench.namespace}}}")
+    with Operator(chart_credentials(*settings), tmp_path, namespaces=f"gone,{bench.namespace}"):
+        bench.submit()
+        assert bench.finish().phase == "Succeeded"

@@ -254,14 +254,16 @@ def test_a_bad_image_stalls_the_job_and_fails_it_after_the_grace(bench):
     bench.wait_for_pods()
 
 
-def test_a_missing_config_map_stalls_the_job_until_the_pod_starts(bench):
+@pytest.mark.parametrize("reason", ["FailedMount", "FailedCreatePodSandBox"])
+def test_a_missing_config_map_or_network_stalls_the_job_until_the_pod_starts(bench, reason):
     bench.submit(code={"configMap": "absent"})
     pod = bench.pod("s1-plan-0-0")
     bench.bind(pod, "node-a")
     event = {
         "metadata": {"name": "mount"},
         "involvedObject": {"namespace": bench.namespace, "name": pod["metadata"]["name"]},
-        "reason": "FailedMount",
+        "type": "Warning",
+        "reason": reason,
         "message": 'configmap "absent" not found',
     }
     bench.call("POST", f"/api/v1/namespaces/{bench.namespace}/events", event)

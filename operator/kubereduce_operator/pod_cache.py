@@ -7,7 +7,7 @@ from kubereduce_operator.api import Object
 from kubereduce_operator.observe import TaskPod
 
 
-class PodStore:
+class PodCache:
     def __init__(self) -> None:
         # By namespace too: anyone may put a job's uid on a pod in a namespace of their own.
         self._by_job: dict[tuple[str, str], dict[str, TaskPod]] = {}
