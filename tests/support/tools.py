@@ -3,11 +3,12 @@
 `python -m tests.support.tools helm kind` does so from a shell.
 """
 
-import asyncio
 import fcntl
 import subprocess
 import sys
 from pathlib import Path
+
+from tests.support.conda import NO_SUCH_BUILD
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
@@ -36,7 +37,7 @@ def tool(name):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not link.exists():
             print(f"Fetching {name} from conda-forge", file=sys.stderr)
-            asyncio.run(_install(PACKAGES[name], TOOLS / name))
+            _install(PACKAGES[name], TOOLS / name)
             link.unlink(missing_ok=True)
             link.symlink_to(Path("..", name, "bin", name))
     return str(link)
@@ -51,16 +52,15 @@ def run(*command, check=True, **options):
     return done
 
 
-async def _install(package, prefix):
-    import rattler
-    from rattler.exceptions import SolverError
-
-    try:
-        machine = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], [package], virtual_packages=machine)
-    except SolverError as error:
-        raise UnavailableError(f"conda-forge has no {package} for this machine") from error
-    await rattler.install(records, prefix, show_progress=False)
+def _install(package, prefix):
+    """In a process of its own, since rattler's threads can crash the interpreter as it exits."""
+    done = run(
+        sys.executable, "-P", Path(__file__).with_name("conda.py"), package, prefix, check=False
+    )
+    if done.returncode == NO_SUCH_BUILD:
+        raise UnavailableError(f"conda-forge has no {package} for this machine")
+    if done.returncode:  # A download that broke off resumes from rattler's cache.
+        run(*done.args)
 
 
 if __name__ == "__main__":
