@@ -13,8 +13,8 @@ from kubereduce_operator.pod_cache import PodCache
 from kubereduce_operator.pods import build_pod, pod_name
 from kubereduce_operator.settings import Settings
 
-# How long a recorded attempt may lack a pod. Another operator may be about to create it.
 _START_FAILURES = ("FailedMount", "FailedCreatePodSandBox")
+# How long a recorded attempt may lack a pod. Another operator may be about to create it.
 MISSING_SECONDS = 5
 # How often to look at what sends no event: a refusal, a mount, an overdue deletion.
 POLL_SECONDS = 2
@@ -46,7 +46,10 @@ class Attempts:
         return {pod.seen.attempt: pod for pod in pods if is_pod_of(job, pod)}
 
     def poll_at(self, job: Job) -> float | None:
-        unsettled = any(pod.mounting or pod.deletion_deadline for pod in self.pods(job).values())
+        unsettled = any(
+            pod.mounting or pod.start_deadline or pod.deletion_deadline
+            for pod in self.pods(job).values()
+        )
         if unsettled or self._refused or self._missing_since:
             return self._polled_at + POLL_SECONDS
         return None

@@ -17,6 +17,10 @@ MAX_MESSAGE_LENGTH = 1000
 
 # How long after the grace of a deletion a working kubelet may take to report the end.
 _KILL_SECONDS = 3
+# A kubelet reports on a pod within seconds, but may take long to pull its image. One that restarts
+# while it starts a pod can leave that pod Pending for ever.
+_PICK_UP_SECONDS = 45
+_START_SECONDS = 1800
 _SLUG = re.compile(rf"s([0-9]+)-({'|'.join(Phase)})-([0-9]+)-([0-9]+)")
 _ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
 # With these, no kubelet may be left to report the container's end.
@@ -38,6 +42,8 @@ class TaskPod:
     created_at: float
     # When the grace of a deletion runs out.
     deletion_deadline: float | None
+    # When a node that has not started it is given up on.
+    start_deadline: float | None
     has_sidecars: bool
     # On a node, with no sandbox yet. Only events say what holds such a pod up.
     mounting: bool
@@ -62,6 +68,7 @@ class TaskPod:
             seen=seen,
             created_at=_seconds(metadata["creationTimestamp"]) or 0,
             deletion_deadline=_seconds(metadata.get("deletionTimestamp")),
+            start_deadline=_start_deadline(pod, seen),
             has_sidecars=len(pod["spec"]["containers"]) > 1,
             mounting=seen.state == State.WAITING and bool(seen.node) and not has_sandbox,
         )
@@ -72,6 +79,9 @@ class TaskPod:
         )
         if (self.gone or overdue) and not self.seen.state.ended:
             return replace(self.seen, state=State.KILLED, detail="was deleted", stall=None)
+        if self.start_deadline is not None and now > self.start_deadline:
+            detail = f"was never started by its node, {self.seen.node}"
+            return replace(self.seen, state=State.KILLED, detail=detail)
         return self.seen
 
 
@@ -114,6 +124,14 @@ def _read_attempt(attempt: Attempt, pod: Object) -> Seen:
     if _node_is_lost(pod):
         return replace(seen, state=State.KILLED, detail=f"was lost with its node, {seen.node}")
     return seen if times else replace(seen, stall=_stall(pod, container))
+
+
+def _start_deadline(pod: Object, seen: Seen) -> float | None:
+    bound_at = _seconds(_condition(pod, "PodScheduled").get("lastTransitionTime"))
+    if seen.state != State.WAITING or seen.stall or not seen.node or bound_at is None:
+        return None
+    is_picked_up = bool(pod["status"].get("containerStatuses"))
+    return bound_at + (_START_SECONDS if is_picked_up else _PICK_UP_SECONDS)
 
 
 def _read_outcome(ended: Object) -> Outcome | None:
