@@ -17,8 +17,8 @@ MAX_MESSAGE_LENGTH = 1000
 
 # How long after the grace of a deletion a working kubelet may take to report the end.
 _KILL_SECONDS = 3
-# A kubelet reports on a pod within seconds, but may take long to pull its image. One that restarts
-# while it starts a pod can leave that pod Pending for ever.
+# A kubelet says within seconds what a pod waits for, which may be a long pull. One that restarts
+# while it starts a pod can leave that pod Pending for ever, with no reason.
 _PICK_UP_SECONDS = 45
 _START_SECONDS = 1800
 _SLUG = re.compile(rf"s([0-9]+)-({'|'.join(Phase)})-([0-9]+)-([0-9]+)")
@@ -130,8 +130,9 @@ def _start_deadline(pod: Object, seen: Seen) -> float | None:
     bound_at = _seconds(_condition(pod, "PodScheduled").get("lastTransitionTime"))
     if seen.state != State.WAITING or seen.stall or not seen.node or bound_at is None:
         return None
-    is_picked_up = bool(pod["status"].get("containerStatuses"))
-    return bound_at + (_START_SECONDS if is_picked_up else _PICK_UP_SECONDS)
+    states = (each.get("state", {}) for each in pod["status"].get("containerStatuses", []))
+    is_under_way = any(state.get("waiting", {}).get("reason") for state in states)
+    return bound_at + (_START_SECONDS if is_under_way else _PICK_UP_SECONDS)
 
 
 def _read_outcome(ended: Object) -> Outcome | None:

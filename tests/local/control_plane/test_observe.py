@@ -85,9 +85,10 @@ def test_a_scheduling_gate_is_a_queue():
 
 def test_a_pod_that_its_node_never_starts_is_killed_but_a_slow_pull_gets_time():
     bound = [condition("PodScheduled", lastTransitionTime="1970-01-01T00:00:00Z")]
-    ignored, pulling = (
+    ignored, forgotten, pulling = (
         pod(state, spec={"nodeName": "a"}, conditions=bound)
-        for state in (None, {"waiting": {"reason": "ContainerCreating"}})
+        for state in (None, {"waiting": {}}, {"waiting": {"reason": "ContainerCreating"}})
     )
     assert [ignored.seen_at(now).state for now in (40, 50)] == ["waiting", "killed"]
+    assert forgotten.seen_at(50).state == "killed"
     assert [pulling.seen_at(now).state for now in (1000, 2000)] == ["waiting", "killed"]
