@@ -41,6 +41,8 @@ def main(options):
         ]
         digests = {}
         for system in systems * runs:
+            if _is_out_of_the_race(system, measures[job]):
+                continue
             measures[job][system].append(
                 measure(command_of(system, job, file_of(kind, megabytes)), _environment())
             )
@@ -61,6 +63,13 @@ def main(options):
         job: {s: by[s].seconds for s in PER_RECORD if s in by} for job, by in medians.items()
     }
     (FOLDER / f"compare-{megabytes}.svg").write_text(chart(seconds))
+
+
+def _is_out_of_the_race(system, measures):
+    """A peer far behind the fastest of its form needs no second run."""
+    peers = (PER_RECORD if system in PER_RECORD else IN_BATCHES)[1:]
+    firsts = {peer: measures[peer][0].seconds for peer in peers if measures.get(peer)}
+    return system in firsts and firsts[system] > 1.3 * min(firsts.values())
 
 
 def command_of(system, job, source):
