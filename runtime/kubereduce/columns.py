@@ -12,6 +12,7 @@ way to a combiner are ever dictionary-encoded.
 """
 
 import pickle
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,8 +24,6 @@ from types import NoneType
 from typing import Any, Self
 
 import pyarrow as pa
-
-from kubereduce.small_numbers import fields_of_numbers
 
 # Real bytes are always `binary`, which leaves this type free to mean "pickled".
 PICKLED = pa.large_binary()
@@ -38,6 +37,9 @@ _EXACT_TYPES = {
     date: pa.date32(),
     datetime: pa.timestamp("us"),
 }
+# `struct` packs these three times as fast as Arrow converts them.
+_PACKED_AS = {int: "q", float: "d"}
+_NUMBERS = (pa.int64(), pa.float64())
 # A column for each item of an embedding would cost more than pickling it.
 _MOST_FIELDS = 200
 _SLICE_ROWS = 2**13
@@ -106,24 +108,24 @@ def dict_keys(column: pa.Array) -> list[str] | None:
     return None
 
 
-def to_column(items: list[Any]) -> pa.Array:
+def to_column(items: list[Any], type_of_all: type | None = None) -> pa.Array:
     """Not by Arrow's own inference, which turns 1 into 1.0 beside 2.5, and tuples into lists."""
-    if items and (numbers := fields_of_numbers(items, _MOST_FIELDS)):
-        arrays = list(map(pa.array, numbers))
-        return tuples_of(arrays) if type(items[0]) is tuple else arrays[0]
-    kinds = _all_of(type, items)
+    kinds: set[Any] = {type_of_all} if type_of_all else _all_of(type, items)
     if kinds in ({tuple}, {dict}) and (places := _shared_places(items)):
         fields = [to_column([*map(itemgetter(place), items)]) for place in places]
         return tuples_of(fields) if kinds == {tuple} else dicts_of(fields, places)
+    has_none = NoneType in kinds
     kinds.discard(NoneType)
     if not kinds:
         return pa.nulls(len(items))
     if len(kinds) == 1 and (kind := kinds.pop()) in _EXACT_TYPES:
-        try:
+        # 2**70, or half a surrogate pair.
+        with suppress(struct.error, OverflowError, UnicodeEncodeError):
+            if kind in _PACKED_AS and not has_none:
+                data = pa.py_buffer(struct.Struct(f"{len(items)}{_PACKED_AS[kind]}").pack(*items))
+                return pa.Array.from_buffers(_EXACT_TYPES[kind], len(items), [None, data])
             if kind is not datetime or set(map(_zone_and_fold, filter(None, items))) == {(None, 0)}:
                 return pa.array(items, _EXACT_TYPES[kind])
-        except (OverflowError, UnicodeEncodeError):  # 2**70, or half a surrogate pair.
-            pass
     return _pickled(items)
 
 
@@ -158,6 +160,8 @@ def to_python(column: pa.Array) -> list[Any]:
         rows = zip(*map(to_python, column.flatten()), strict=True)
         names = dict_keys(column)
         return list(rows if names is None else map(dict, map(zip, repeat(names), rows)))
+    if column.type in _NUMBERS and not column.null_count:
+        return column.to_numpy().tolist()
     if "map<" in str(column.type):
         return column.to_pylist(maps_as_pydicts="lossy")
     return column.to_pylist()

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from kubereduce import limits
-from kubereduce.arrays import Indexes, Mask, binary_array, stretches_of
+from kubereduce.arrays import FAR, Indexes, Mask, binary_array, spliced, stretches_of
 from kubereduce.errors import JobError
 from kubereduce.formats.encoding import working_encoding
 from kubereduce.spec.data import Input
@@ -79,11 +79,13 @@ class Lines(Framing):
         return b"\r" if unfinished.endswith(b"\r") else b""
 
     def records(self, data: bytearray, bounds: Indexes) -> pa.Array:
+        if CR not in data:
+            return _without_ends(data, bounds, 1)
         stops = bounds[1:] - 1
-        if CR in data:
-            codes = np.frombuffer(data, np.uint8)
-            stops -= (stops > bounds[:-1]) & (codes[stops - 1] == CR)
-        return _without_ends(data, bounds, stops)
+        stops -= (stops > bounds[:-1]) & (np.frombuffer(data, np.uint8)[stops - 1] == CR)
+        if len(stops) == 1:
+            return _without_ends(data, bounds, bounds[1] - stops[0])
+        return stretches_of(data, bounds[:-1], stops)
 
     def last_record(self, data: bytearray, offset: int) -> bytearray:
         return data[:-1] if data.endswith(b"\r") else data
@@ -116,7 +118,7 @@ class Delimited(Framing):
         return unfinished[max(0, len(unfinished) - len(self._delimiter) + 1) :]
 
     def records(self, data: bytearray, bounds: Indexes) -> pa.Array:
-        return _without_ends(data, bounds, bounds[1:] - len(self._delimiter))
+        return _without_ends(data, bounds, len(self._delimiter))
 
     def last_record(self, data: bytearray, offset: int) -> bytearray:
         return data
@@ -128,10 +130,10 @@ def line_framing(source: Input) -> Framing:
     return Delimited(source.record_delimiter.encode(working_encoding(source.encoding)))
 
 
-def _without_ends(data: bytearray, bounds: Indexes, stops: Indexes) -> pa.Array:
-    if len(stops) == 1:  # It may be huge, so it is not copied.
-        return binary_array(data, np.array([bounds[0], stops[0]]))
-    return stretches_of(data, bounds[:-1], stops)
+def _without_ends(data: bytearray, bounds: Indexes, width: int) -> pa.Array:
+    if len(bounds) == 2:  # It may be huge, so it is not copied.
+        return binary_array(data, bounds - [0, width])
+    return spliced(binary_array(data, bounds), -width, FAR)
 
 
 def cut_frames(

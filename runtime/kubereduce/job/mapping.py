@@ -12,9 +12,10 @@ from kubereduce.formats.blocks import Block
 from kubereduce.job.bad_records import BadRecords
 from kubereduce.job.batches import map_batch
 from kubereduce.job.blame import Upstream, blaming_the_job
-from kubereduce.job.collect import Collector, as_generator, as_pair, frozen
+from kubereduce.job.collect import Collector
 from kubereduce.job.context import context
 from kubereduce.job.step import Step
+from kubereduce.job.yielded import as_generator, as_pair, frozen
 
 
 class Mapping:

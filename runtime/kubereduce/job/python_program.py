@@ -14,11 +14,12 @@ from kubereduce.job import group_key
 from kubereduce.job.aggregates import Aggregate
 from kubereduce.job.bad_records import BadRecords
 from kubereduce.job.blame import Upstream, blaming_the_job
-from kubereduce.job.collect import Collector, as_generator, as_pair
+from kubereduce.job.collect import Collector
 from kubereduce.job.mapping import Mapping
 from kubereduce.job.program import Program
 from kubereduce.job.step import Step
 from kubereduce.job.values import GroupStream, Values
+from kubereduce.job.yielded import as_generator, as_pair
 from kubereduce.shuffle.groups import Groups, group_sorted, group_unsorted
 from kubereduce.shuffle.key_columns import distinct, has_one_spelling
 from kubereduce.shuffle.keys import encode_key, plainest_spelling

@@ -5,10 +5,14 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, NoReturn
 
+import pyarrow as pa
+
 from kubereduce import heartbeat
-from kubereduce.columns import to_python
+from kubereduce.columns import holds_tuples, to_python
 from kubereduce.errors import MisuseError
 from kubereduce.shuffle.groups import Groups
+
+_LARGE_GROUP = 32
 
 
 class Values:
@@ -39,13 +43,25 @@ def _too_late() -> NoReturn:
     raise MisuseError("a group's `values` must be read before the next group is taken")
 
 
+class _Tuples:
+    """Makes each tuple only when it is taken, so that most loops reuse a single one."""
+
+    def __init__(self, column: pa.Array) -> None:
+        self._fields = list(map(to_python, column.flatten()))
+
+    def __getitem__(self, rows: slice) -> Iterator[tuple[Any, ...]]:
+        fields = [iter(field[rows]) for field in self._fields]
+        heartbeat.watch("values", fields[0])
+        return zip(*fields, strict=False)
+
+
 class GroupStream:
     def __init__(self, windows: Iterable[Groups]) -> None:
         self._windows = iter(windows)
         self._upcoming: Groups | None = None
         self._keys: list[Any] = []
         self._bounds: list[int] = []
-        self._values: list[Any] = []
+        self._values: list[Any] | _Tuples = []
         self._key: Any = self
         self._items: Iterator[Any] = iter(())
 
@@ -87,8 +103,10 @@ class GroupStream:
     def _advance(self) -> None:
         window, self._upcoming = self._upcoming, next(self._windows, None)
         assert window
-        self._keys, self._values = to_python(window.keys), to_python(window.values)
-        self._bounds = window.bounds.tolist()
+        self._keys, self._bounds = to_python(window.keys), window.bounds.tolist()
+        are_large = len(window.values) > _LARGE_GROUP * len(self._keys)
+        is_lazy = are_large and holds_tuples(window.values)
+        self._values = _Tuples(window.values) if is_lazy else to_python(window.values)
 
     def _goes_on(self) -> bool:
         """Whether this window's last group goes on in the next."""
@@ -112,7 +130,7 @@ class GroupStream:
         for _ in stretches:
             is_past = True
 
-    def _stretches(self) -> Iterator[list[Any]]:
+    def _stretches(self) -> Iterator[Iterable[Any]]:
         yield self._values[self._bounds[-2] :]
         while True:
             self._advance()

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from kubereduce.arrays import offsets_and_bytes
+from kubereduce.arrays import FAR, offsets_and_bytes, spliced
 from kubereduce.columns import holds_tuples, to_column, to_python
 from kubereduce.shuffle import keys as encoding
 from kubereduce.shuffle.keys import encode_key
@@ -28,14 +28,13 @@ def encode_column(keys: pa.Array) -> pa.Array:
     """`encode_key` of each key."""
     kind = keys.type
     if holds_tuples(keys):
-        return _joined(encoding.TUPLE, *map(encode_column, keys.flatten()), encoding.END)
+        fields = pc.binary_join_element_wise(*map(encode_column, keys.flatten()), b"")
+        return _tagged(encoding.TUPLE, fields)
     if kind in (pa.string(), pa.binary()):
         raw = keys.view(pa.binary())
         if not offsets_and_bytes(raw)[1].all():
             raw = pc.replace_substring(raw, encoding.END, encoding.ESCAPED_END)
-        encoded = _joined(
-            encoding.TEXT if kind == pa.string() else encoding.BYTES, raw, encoding.END
-        )
+        encoded = _tagged(encoding.TEXT if kind == pa.string() else encoding.BYTES, raw)
     elif kind in (pa.int64(), pa.float64(), pa.bool_()):
         encoded = _encode_numbers(keys.cast(pa.int64()) if kind == pa.bool_() else keys)
     elif kind == pa.date32():
@@ -107,8 +106,8 @@ def _changes(keys: pa.Array) -> Numbers:
     return pc.not_equal(keys[1:], keys[:-1]).to_numpy(zero_copy_only=False)
 
 
-def _joined(*parts: bytes | pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, b"")
+def _tagged(tag: bytes, strings: pa.Array) -> pa.Array:
+    return spliced(spliced(strings, 0, 0, tag), FAR, FAR, encoding.END)
 
 
 def _encode_by_type(keys: list[Any]) -> pa.Array:

@@ -18,6 +18,7 @@ from kubereduce.shuffle.key_columns import Numbers, Words, encode_column
 # Past these, comparing the strings themselves is quicker.
 _MOST_ROUNDS = 6
 _FEW_ROWS = 256
+_LONGEST_WITH_A_PREFIX = 24
 
 
 def sort_order(keys: pa.Array) -> Numbers:
@@ -30,8 +31,9 @@ def sort_order(keys: pa.Array) -> Numbers:
 def stable_order(numbers: Numbers) -> Numbers:
     """A stable argsort of integers from 0 up."""
     row_bits = len(numbers).bit_length()
-    if _bits(numbers) + row_bits > 64:
-        numbers = _dense(numbers)
+    if (excess := _bits(numbers) + row_bits - 64) > 0:
+        by_low_bits = stable_order(numbers & np.uint64(2**excess - 1))
+        return by_low_bits.take(stable_order(numbers.take(by_low_bits) >> np.uint64(excess)))
     # With its row in the low bits each number is unique, so the fast, unstable sort will do.
     packed = np.left_shift(numbers, row_bits, dtype=np.uint64, casting="unsafe")
     packed |= np.arange(len(numbers), dtype=np.uint32)
@@ -55,10 +57,30 @@ def _ranks(keys: pa.Array) -> Numbers:
         return (numbers - numbers.min()).view(np.uint64)
     if not _is_plain_text(keys):
         keys = encode_column(keys)
+    elif (numbers := _short_strings_as_numbers(keys.view(pa.binary()))) is not None:
+        return numbers
     coded = keys.view(pa.binary()).dictionary_encode()
     ranks = np.empty(len(coded.dictionary), np.uint32)
     ranks[_order_of_strings(coded.dictionary)] = np.arange(len(ranks), dtype=np.uint32)
     return ranks[coded.indices.to_numpy()]
+
+
+def _short_strings_as_numbers(strings: pa.Array) -> Numbers | None:
+    """For strings such as "user123", which differ in no more than their last eight bytes."""
+    offsets, data = offsets_and_bytes(strings)
+    longest = int(np.diff(offsets).max())
+    # A zero byte could not be told from the padding.
+    if longest > _LONGEST_WITH_A_PREFIX or not data.all():
+        return None
+    prefix = _common_prefix(strings)
+    if longest - prefix > 8:
+        return None
+    padding = np.uint64(64 - 8 * (longest - prefix))
+    return Words(data).between(offsets[:-1] + prefix, offsets[1:]) >> padding
+
+
+def _common_prefix(strings: pa.Array) -> int:
+    return len(os.path.commonprefix([*pc.min_max(strings).as_py().values()]))  # noqa: RUF071
 
 
 def _is_plain_text(keys: pa.Array) -> bool:
@@ -74,8 +96,7 @@ def _seem_distinct(strings: pa.Array) -> bool:
 
 def _order_of_strings(strings: pa.Array) -> Numbers:
     """By a few bytes at a time, each round for only the rows that are still tied."""
-    extremes = list(pc.min_max(strings).as_py().values())
-    done = len(os.path.commonprefix(extremes))  # noqa: RUF071
+    done = _common_prefix(strings)
     offsets, data = offsets_and_bytes(strings)
     words, starts, ends = Words(data), offsets[:-1], offsets[1:]
     order, tied = np.arange(len(strings)), np.arange(len(strings))

@@ -16,22 +16,10 @@ def test_values_come_back_with_their_types_whatever_shared_their_column(batches)
     assert repr(to_python(joined)) == repr([value for batch in batches for value in batch])
 
 
-small = (
-    st.integers(-(2**31) - 1, 2**31) | st.floats() | st.sampled_from([True, None, "", b"", [], ()])
-)
-
-
-@settings(max_examples=200)
-@given(st.lists(small | st.tuples(small, small) | st.tuples(small), max_size=4), st.integers(1, 3))
-def test_what_only_looks_like_a_table_of_numbers_is_not_taken_for_one(items, times):
-    assert repr(to_python(to_column(items * times))) == repr(items * times)
-
-
 @pytest.mark.parametrize(
     "items",
     [
         [1, ""],
-        [(1, 2), [1, 2]],
         [(1.5, 1), (1, 1.5)],
         [1, 2.5],
         [True, 1],

@@ -57,6 +57,16 @@ def test_many_strings_sort_as_in_python(seed, alphabet, longest):
     assert sort_order(to_column(some)).tolist() == sorted(range(len(some)), key=some.__getitem__)
 
 
+@given(st.integers(0, 99), st.sampled_from([b"\1a\xff", b"\0a"]), st.integers(0, 9), st.booleans())
+def test_repeated_strings_with_one_prefix_sort_as_in_python(seed, alphabet, longest, in_tuples):
+    chance = random.Random(seed)
+    endings = [bytes(chance.choices(alphabet, k=chance.randint(0, longest))) for _ in range(20)]
+    some = [b"user" + chance.choice(endings) for _ in range(500)]
+    if in_tuples:
+        some = [(key, chance.randrange(-(2**40), 2**40)) for key in some]
+    assert sort_order(to_column(some)).tolist() == sorted(range(len(some)), key=some.__getitem__)
+
+
 @given(key_lists)
 def test_a_keys_partition_does_not_depend_on_its_neighbours(some):
     alone = [by_hash(to_column([key]), 7)[0] for key in some]

@@ -9,7 +9,7 @@ from typing import ClassVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kubereduce.arrays import bytes_of
+from kubereduce.arrays import FAR, bytes_of, spliced
 from kubereduce.columns import Pairs
 from kubereduce.formats.compression import SUFFIXES, SinkFile, compressed
 from kubereduce.spec.data import Output
@@ -102,4 +102,4 @@ def join(texts: list[pa.Array], separator: bytes, rows: int) -> pa.Array:
 
 
 def terminated(lines: pa.Array) -> memoryview:
-    return memoryview(bytes_of(pc.binary_join_element_wise(lines, b"", b"\n"))).cast("B")
+    return memoryview(bytes_of(spliced(lines, FAR, FAR, b"\n"))).cast("B")

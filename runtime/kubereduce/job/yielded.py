@@ -1,0 +1,71 @@
+"""What a job's function may yield, and keeping it from changing afterwards."""
+
+import inspect
+import pickle
+import reprlib
+from collections.abc import Callable, Iterator
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+from kubereduce.columns import Snapshot
+from kubereduce.errors import MisuseError
+
+# These never change, and their size is of no account.
+SMALL = frozenset({int, float, bool, NoneType, date, datetime, timedelta, Decimal})
+_SIZED = frozenset({str, bytes, Snapshot})
+_BYTES_AN_ITEM = 8
+
+
+def as_generator(function: Callable[..., Any], role: str) -> Callable[..., Iterator[Any]]:
+    """A function may return its pairs, or None. In a generator, its StopIteration is an error."""
+    if inspect.isgeneratorfunction(function):
+        return function
+
+    def generator(*arguments: Any) -> Iterator[Any]:
+        pairs = function(*arguments)
+        if isinstance(pairs, dict | str | bytes) or not hasattr(pairs, "__iter__"):
+            if pairs is not None:
+                raise MisuseError(f"{role} returned {reprlib.repr(pairs)}; it should yield pairs")
+        else:
+            yield from pairs
+
+    return generator
+
+
+def as_pair(yielded: Any, role: str) -> tuple[Any, Any]:
+    # Plain unpacking would take "ab" for a pair.
+    if not isinstance(yielded, tuple | list) or len(yielded) != 2:
+        raise MisuseError(
+            f"{role} gave {reprlib.repr(yielded)}, where it should `yield key, value`"
+        )
+    return yielded[0], yielded[1]
+
+
+def frozen(value: Any) -> Any:
+    """The value as it is now, whatever the job does to it next."""
+    return value if type(value) in SMALL else frozen_with_size(value)[0]
+
+
+def frozen_with_size(value: Any) -> tuple[Any, int]:
+    """A flat tuple or dict stays one, so that it can become columns."""
+    kind = type(value)
+    if kind in _SIZED:
+        return value, len(value)
+    if kind is tuple or kind is dict:
+        size = _BYTES_AN_ITEM * len(value)
+        for item in value.values() if kind is dict else value:
+            if type(item) is str or type(item) is bytes:
+                size += len(item)
+            elif type(item) not in SMALL:
+                break
+        else:
+            return (value.copy() if kind is dict else value), size
+    try:
+        snapshot = Snapshot(pickle.dumps(value, 5))
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise MisuseError(
+            f"{reprlib.repr(value)} was yielded, but cannot be pickled: {error}"
+        ) from None
+    return snapshot, len(snapshot)

@@ -1,0 +1,79 @@
+from itertools import chain, repeat
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kubereduce.columns import to_python
+from kubereduce.errors import MisuseError
+from kubereduce.job.collect import Collector
+from tests.support.strategies import columns_of, values
+
+# Enough pairs of one shape for the collector to expect more of them.
+SETTLED = 30
+
+
+def collected(pairs, to_output=False):
+    batches = Collector("mapper", to_output).batches(iter(pairs))
+    return [p for b in batches for p in zip(to_python(b.keys), to_python(b.values), strict=True)]
+
+
+stretches = st.tuples(columns_of(values, dicts=True, min_size=1, max_size=3), st.integers(1, 30))
+
+
+@settings(max_examples=200)
+@given(st.lists(stretches, max_size=4), st.booleans())
+def test_pairs_keep_their_types_and_order_however_their_shape_changes(stretches, as_keys):
+    items = [item for some, times in stretches for item in some * times]
+    pairs = [(item, 1) if as_keys else ("key", item) for item in items]
+    assert repr(collected(pairs, to_output=as_keys)) == repr(pairs)
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        (1, True),
+        (1, 2**70),
+        (1.5, 1),
+        ("a", b"a"),
+        ("a", "\ud800"),
+        ((1, 2), [1, 2]),
+        ((1, 2), (1, 2, 3)),
+        ((1, 2), (1, None)),
+        ((1,), 1),
+        ({"a": 1, "b": 2}, {"b": 2, "a": 1}),
+        ({"a": 1}, {"a": 1, "b": 2}),
+        ({"a": 1}, ("a",)),
+        ({'"]; raise {0}': 1}, {}),
+    ],
+)
+def test_a_value_that_is_nearly_like_the_others_stays_itself(usual, odd):
+    pairs = [("key", value) for value in [usual] * SETTLED + [odd] + [usual] * SETTLED]
+    assert repr(collected(pairs)) == repr(pairs)
+
+
+@pytest.mark.parametrize("usual", [1, None, (1, 1), (1, None), {"a": None}])
+@pytest.mark.parametrize("holding", [lambda x: x, lambda x: (1, x), lambda x: {"a": x}])
+def test_a_mutable_value_after_many_plain_ones_is_kept_as_it_was_yielded(usual, holding):
+    def mapper():
+        yield from repeat(("key", usual), SETTLED)
+        growing = []
+        for number in range(3):
+            yield "key", holding(growing)
+            growing.append(number)
+
+    expected = [("key", holding(items)) for items in ([], [0], [0, 1])]
+    assert collected(mapper())[SETTLED:] == expected
+
+
+@pytest.mark.parametrize("wrong", ["ab", None, ("a",), ("a", "b", "c"), {"a", "b"}])
+def test_what_is_no_pair_is_refused_after_many_that_were(wrong):
+    with pytest.raises(MisuseError, match="yield key, value"):
+        collected([("a", "b")] * SETTLED + [wrong])
+
+
+@pytest.mark.parametrize("holding", [lambda x: x, lambda x: (1, x), lambda x: [x]])
+def test_batches_stay_small_when_values_suddenly_grow(holding):
+    small, large = ("key", holding("")), ("key", holding("x" * 2**19))
+    batches = Collector("mapper", False).batches(chain(repeat(small, 20_000), repeat(large, 20)))
+    assert max(batch.nbytes for batch in batches) < 2**22
