@@ -5,7 +5,8 @@ from importlib import import_module
 from itertools import tee
 
 from kubereduce.formats.blocks import BadRecord, Block, SetAside
-from kubereduce.formats.pieces import Piece, Split, format_of
+from kubereduce.formats.content import format_of
+from kubereduce.formats.pieces import Piece, Split
 from kubereduce.formats.readers.reader import Reader
 from kubereduce.spec.data import Input
 from kubereduce.storage import is_remote

@@ -7,7 +7,8 @@ import numpy as np
 
 from kubereduce.arrays import Indexes, Mask
 from kubereduce.formats.blocks import Block
-from kubereduce.formats.pieces import Piece, Split, format_of, is_seekable
+from kubereduce.formats.content import format_of, is_seekable
+from kubereduce.formats.pieces import Piece, Split
 from kubereduce.formats.readers.framed import FramedReader
 from kubereduce.formats.readers.reader import Reader
 from kubereduce.formats.reading import reader_for

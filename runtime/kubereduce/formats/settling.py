@@ -1,114 +1,23 @@
-"""Making all the tasks' files one output, in which every part has the same columns."""
+"""Making all the tasks' files one output."""
 
-from collections.abc import Iterator
-from typing import NamedTuple, NoReturn
-
-import pyarrow as pa
-
-from kubereduce.errors import JobError, MissingObjectError
-from kubereduce.formats.blocks import BadRecord
-from kubereduce.formats.pieces import Piece
-from kubereduce.formats.reading import read_split
-from kubereduce.formats.writers.files import Paths
-from kubereduce.formats.writers.format import format_for
-from kubereduce.formats.writers.layout import RowLayout, conform, rows_of
-from kubereduce.formats.writers.writer import WrittenFile
-from kubereduce.spec.data import Column, Csv, Input, Output
-from kubereduce.storage import join, store_for
-from kubereduce.storage.ahead import map_ahead
-
-
-class Part(NamedTuple):
-    """The object at `source` belongs at `name` in the output folder."""
-
-    source: str
-    name: str
-    size: int
+from kubereduce.formats.written import Part, Paths, WrittenFile
+from kubereduce.spec.data import Output
+from kubereduce.storage import join
 
 
 def settle_parts(
     output: Output, written: list[tuple[str, WrittenFile]], scratch: str
 ) -> list[Part]:
-    """The parts in name order, given each winning attempt's folder and files.
-
-    A part that was empty, or had only nulls in a column, could not know the columns that the
-    others found. It is written again under `scratch`. Only such parts are read, and they are never
-    promoted themselves, so this can be run again halfway through a commit.
-    """
+    """The parts in name order, given each winning attempt's folder and files."""
     written = sorted(written, key=lambda each: each[1].name)
+    parts = [Part(join(folder, file.name), file.name, file.size) for folder, file in written]
     if output.format == "files":
         paths = Paths()
-        for _, file in written:
-            paths.claim(file.name)
-    examples = {file.schema: file.name for _, file in reversed(written) if file.schema}
-    layouts = {
-        schema: RowLayout.unpack(schema) for schema in sorted(examples, key=examples.__getitem__)
-    }
-    kind = _common_type({examples[schema]: layout for schema, layout in layouts.items()})
-    outdated = {schema for schema, layout in layouts.items() if layout.type != kind}
+        for part in parts:
+            paths.claim(part.name)
+    if not any(schemas := [file.schema for _, file in written]):
+        return parts
+    # Only this needs Arrow, which takes longer to load than a small commit does to run.
+    from kubereduce.formats.mending import mend_parts
 
-    parts = [Part(join(folder, file.name), file.name, file.size) for folder, file in written]
-
-    def mend(at: int) -> Part:
-        name, own = parts[at].name, layouts[written[at][1].schema or ""].type
-        with format_for(output).create(join(scratch, name), kind) as (write, file):
-            for rows in _read_back(parts[at].source, own, output):
-                write(conform(rows, kind))
-        return Part(join(scratch, name), name, file.size)
-
-    to_mend = [at for at, (_, file) in enumerate(written) if file.schema in outdated]
-    for at, part in zip(to_mend, map_ahead(mend, to_mend, depth=4), strict=True):
-        parts[at] = part
-    return parts
-
-
-def _common_type(layouts: dict[str, RowLayout]) -> pa.StructType:
-    common = RowLayout()
-    earlier: dict[str, RowLayout] = {}
-    for name, layout in layouts.items():
-        # A key or value that was always None has no fields, which contradicts nothing.
-        agrees = all(
-            not ours or not theirs or ours == theirs
-            for ours, theirs in zip(common.sides(), layout.sides(), strict=True)
-        )
-        try:
-            common.include(layout.type, layout.keys, ints_as_floats=False)
-        except JobError:
-            agrees = False
-        if not agrees:
-            other = max(earlier, key=lambda each: len(earlier[each].types))
-            raise JobError(
-                f"the parts disagree on their columns: {other} has {_describe(earlier[other])}, "
-                f"but {name} has {_describe(layout)}. Name and type them in output.columns."
-            )
-        earlier[name] = layout
-    return common.type
-
-
-def _describe(layout: RowLayout) -> str:
-    # Every column of a CSV part is held as bytes, which would tell the reader nothing.
-    columns = (f.name if f.type == pa.binary() else f"{f.name}: {f.type}" for f in layout.type)
-    return f"({', '.join(columns):.400})"
-
-
-def _read_back(path: str, kind: pa.StructType, output: Output) -> Iterator[pa.Array]:
-    if not kind.num_fields:
-        return
-    if not (entry := store_for(path).stat(path)):
-        raise MissingObjectError(path)
-    source = Input(paths=[path], format=output.format)
-    # The header is read as a row, so that names which a reader would tidy stay as they are.
-    header_rows = int(output.format == "csv")
-    if header_rows:
-        numbered = [Column(name=str(at), type="bytes") for at in range(kind.num_fields)]
-        source = source.model_copy(
-            update={"csv": Csv(delimiter=",", header=False), "columns": numbered}
-        )
-    for block in read_split([Piece(path, entry.version, entry.size)], source, _refuse):
-        batch, header_rows = block.batch()[header_rows:], 0
-        if len(batch):
-            yield rows_of(dict(zip(kind.names, batch.columns, strict=True)), len(batch))
-
-
-def _refuse(record: BadRecord) -> NoReturn:
-    raise JobError(f"{record.path} is damaged at {record.unit} {record.position}: {record.error}")
+    return mend_parts(output, parts, schemas, scratch)

@@ -5,7 +5,8 @@ from itertools import islice
 from kubereduce import limits
 from kubereduce.errors import JobError
 from kubereduce.formats.compression import codec_of
-from kubereduce.formats.pieces import Piece, Split, format_of, is_seekable
+from kubereduce.formats.content import format_of, is_seekable
+from kubereduce.formats.pieces import Piece, Split
 from kubereduce.formats.readers.framed import FramedReader
 from kubereduce.formats.reading import reader_for
 from kubereduce.spec.data import Input

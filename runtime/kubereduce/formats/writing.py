@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager
 from kubereduce.errors import JobError
 from kubereduce.formats.writers.files import open_files
 from kubereduce.formats.writers.parts import PartWriter
-from kubereduce.formats.writers.writer import Writer, WrittenFile
+from kubereduce.formats.writers.writer import Writer
 from kubereduce.spec.data import Output
 
-__all__ = ["Writer", "WrittenFile", "check_output", "open_writer"]
+__all__ = ["Writer", "check_output", "open_writer"]
 
 
 def open_writer(output: Output, folder: str, part: str) -> AbstractContextManager[Writer]:

@@ -19,10 +19,9 @@ class Values:
     """An iterator that refuses a second pass, where a plain one would be silently empty."""
 
     __slots__ = ("items", "passed")
-
-    def __init__(self, items: Iterator[Any]) -> None:
-        self.items = items
-        self.passed = False
+    # Whoever makes one sets these, since an `__init__` would add a third to the cost of a group.
+    items: Iterator[Any]
+    passed: bool
 
     def __iter__(self) -> Iterator[Any]:
         if self.passed:
@@ -74,22 +73,21 @@ class GroupStream:
 
     def __iter__(self) -> Iterator[tuple[Any, Values]]:
         heartbeat.watch("groups", self)
-        new = Values.__new__
         self._upcoming = next(self._windows, None)
         while self._upcoming:
             self._advance()
             first = 0
             while first < len(self._keys):
-                keys, bounds, values = self._keys, self._bounds, self._values
-                whole = len(keys) - self._goes_on()
-                for at in range(first, whole):
-                    self._key = key = keys[at]
-                    self._items = items = iter(values[bounds[at] : bounds[at + 1]])
-                    # As `Values(items)`, at a third of the cost.
-                    group = new(Values)
-                    group.items, group.passed = items, False
+                values, start = self._values, self._bounds[first]
+                whole = len(self._keys) - self._goes_on()
+                stops = self._bounds[first + 1 :]
+                for key, stop in zip(self._keys[first:whole], stops, strict=False):
+                    group = Values()
+                    self._key = key
+                    self._items = group.items = iter(values[start:stop])
+                    group.passed, start = False, stop
                     yield key, group
-                if whole == len(keys):
+                if whole == len(self._keys):
                     break
                 yield from self._long_group()
                 first = 1
@@ -126,7 +124,9 @@ class GroupStream:
                 yield self._items
             _too_late()
 
-        yield self._key, Values(chain.from_iterable(while_current()))
+        group = Values()
+        group.items, group.passed = chain.from_iterable(while_current()), False
+        yield self._key, group
         for _ in stretches:
             is_past = True
 

@@ -3,7 +3,7 @@
 from kubereduce.counters import BUILT_IN
 from kubereduce.errors import MissingObjectError
 from kubereduce.formats.settling import settle_parts
-from kubereduce.formats.writers.writer import WrittenFile
+from kubereduce.formats.written import WrittenFile
 from kubereduce.output.commit import LostFileError, Move, publish, resume
 from kubereduce.output.success import Success
 from kubereduce.protocol import Phase

@@ -263,3 +263,17 @@ def test_help_loads_nothing_heavy():
     script = "import sys, kubereduce.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"pyarrow", "numpy", "pydantic", "boto3", "kubernetes", "yaml"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("task", "unused"),
+    [
+        ("commit", {"pyarrow", "numpy"}),
+        ("map", {"kubereduce.formats.writing", "pyarrow.csv", "pyarrow.parquet"}),
+        ("reduce", {"kubereduce.formats.reading", "pyarrow.csv", "pyarrow.parquet"}),
+    ],
+)
+def test_a_task_loads_only_what_it_uses(task, unused):
+    script = f"import sys, kubereduce.tasks.attempt, kubereduce.tasks.{task}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {*unused, "boto3", "kubernetes", "rich", "typer", "yaml"} & set(loaded)

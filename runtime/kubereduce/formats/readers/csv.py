@@ -13,8 +13,8 @@ import pyarrow.csv
 
 from kubereduce.arrays import Mask, bounds_of, bytes_of, holds_any, mask_of
 from kubereduce.formats.blocks import Block, RowBlock
+from kubereduce.formats.content import clip, content
 from kubereduce.formats.framing import Frame, Framing, cut_frames
-from kubereduce.formats.pieces import clip, content
 from kubereduce.formats.readers.csv_framing import CsvRows, PlainRows
 from kubereduce.formats.readers.csv_layout import CsvLayout, read_layout
 from kubereduce.formats.readers.framed import FramedReader

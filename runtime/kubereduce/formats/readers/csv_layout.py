@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from kubereduce import limits
 from kubereduce.errors import JobError
+from kubereduce.formats.content import suffix_of
 from kubereduce.formats.encoding import working_encoding
-from kubereduce.formats.pieces import suffix_of
 from kubereduce.formats.readers.selection import check_present
 from kubereduce.spec.data import Input
 

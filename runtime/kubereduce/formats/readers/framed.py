@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from kubereduce.arrays import Mask
 from kubereduce.formats.blocks import BadRecord, Block
+from kubereduce.formats.content import content, fetch, is_seekable
 from kubereduce.formats.encoding import decode, needs_transcoding, working_encoding
 from kubereduce.formats.framing import Frame, Framing, Lines, cut_frames, line_framing
-from kubereduce.formats.pieces import Piece, content, fetch, is_seekable
+from kubereduce.formats.pieces import Piece
 from kubereduce.formats.readers.reader import Reader, Thinning
 from kubereduce.storage.ahead import map_ahead
 

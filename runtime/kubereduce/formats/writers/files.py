@@ -9,7 +9,8 @@ from kubereduce.columns import Pairs, to_python
 from kubereduce.errors import JobError
 from kubereduce.formats.partitions import MAX_NAME_BYTES
 from kubereduce.formats.values import as_text
-from kubereduce.formats.writers.writer import Writer, WrittenFile
+from kubereduce.formats.writers.writer import Writer
+from kubereduce.formats.written import Paths, WrittenFile
 from kubereduce.storage import is_remote, join, store_for
 from kubereduce.storage.ahead import map_ahead
 
@@ -17,26 +18,6 @@ from kubereduce.storage.ahead import map_ahead
 _RESERVED = ("_success", "_history", "_temporary", "_bad_records")
 # S3 allows a key 1,024 bytes, and the output's own path and the attempt's folder come first.
 _MAX_PATH_BYTES = 768
-
-
-class Paths:
-    """Relative paths that can all be files at once."""
-
-    def __init__(self) -> None:
-        self._files: set[str] = set()
-        self._folders: set[str] = set()
-
-    def claim(self, path: str) -> None:
-        if path in self._files:
-            raise JobError(
-                f"two pairs have the key {path!r}, but output.format files writes each path once. "
-                "Make the keys distinct, or join their values in a reducer."
-            )
-        folders = {path[:at] for at, letter in enumerate(path) if letter == "/"}
-        if both := (folders & self._files) or ({path} & self._folders):
-            raise JobError(f"the keys make {min(both)!r} both a file and a folder. Rename one.")
-        self._files.add(path)
-        self._folders |= folders
 
 
 @contextmanager

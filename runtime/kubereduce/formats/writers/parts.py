@@ -13,7 +13,8 @@ from kubereduce.formats.writers.fields import by_shape, named
 from kubereduce.formats.writers.format import LineFormat, format_for
 from kubereduce.formats.writers.layout import RowLayout, conform, rows_of
 from kubereduce.formats.writers.spool import Segment, Spool
-from kubereduce.formats.writers.writer import Writer, WrittenFile
+from kubereduce.formats.writers.writer import Writer
+from kubereduce.formats.written import WrittenFile
 from kubereduce.spec.data import Output
 from kubereduce.storage import is_remote, join
 from kubereduce.storage.ahead import map_ahead

@@ -1,0 +1,95 @@
+"""Giving every part of a CSV or Parquet output the same columns."""
+
+from collections.abc import Iterator
+from typing import NoReturn
+
+import pyarrow as pa
+
+from kubereduce.errors import JobError, MissingObjectError
+from kubereduce.formats.blocks import BadRecord
+from kubereduce.formats.pieces import Piece
+from kubereduce.formats.reading import read_split
+from kubereduce.formats.writers.format import format_for
+from kubereduce.formats.writers.layout import RowLayout, conform, rows_of
+from kubereduce.formats.written import Part
+from kubereduce.spec.data import Column, Csv, Input, Output
+from kubereduce.storage import join, store_for
+from kubereduce.storage.ahead import map_ahead
+
+
+def mend_parts(
+    output: Output, parts: list[Part], schemas: list[str | None], scratch: str
+) -> list[Part]:
+    """A part that was empty, or had only nulls in a column, could not know the columns that the
+    others found. It is written again under `scratch`. Only such parts are read, and they are never
+    promoted themselves, so this can be run again halfway through a commit.
+    """
+    own = {part: schema for part, schema in zip(parts, schemas, strict=True) if schema}
+    examples = {schema: part.name for part, schema in reversed(own.items())}
+    layouts = {
+        schema: RowLayout.unpack(schema) for schema in sorted(examples, key=examples.__getitem__)
+    }
+    kind = _common_type({examples[schema]: layout for schema, layout in layouts.items()})
+
+    def mend(part: Part) -> Part:
+        with format_for(output).create(join(scratch, part.name), kind) as (write, file):
+            for rows in _read_back(part.source, layouts[own[part]].type, output):
+                write(conform(rows, kind))
+        return Part(join(scratch, part.name), part.name, file.size)
+
+    outdated_schemas = {schema for schema, layout in layouts.items() if layout.type != kind}
+    outdated = [part for part, schema in own.items() if schema in outdated_schemas]
+    mended = dict(zip(outdated, map_ahead(mend, outdated, depth=4), strict=True))
+    return [mended.get(part, part) for part in parts]
+
+
+def _common_type(layouts: dict[str, RowLayout]) -> pa.StructType:
+    common = RowLayout()
+    earlier: dict[str, RowLayout] = {}
+    for name, layout in layouts.items():
+        # A key or value that was always None has no fields, which contradicts nothing.
+        agrees = all(
+            not ours or not theirs or ours == theirs
+            for ours, theirs in zip(common.sides(), layout.sides(), strict=True)
+        )
+        try:
+            common.include(layout.type, layout.keys, ints_as_floats=False)
+        except JobError:
+            agrees = False
+        if not agrees:
+            other = max(earlier, key=lambda each: len(earlier[each].types))
+            raise JobError(
+                f"the parts disagree on their columns: {other} has {_describe(earlier[other])}, "
+                f"but {name} has {_describe(layout)}. Name and type them in output.columns."
+            )
+        earlier[name] = layout
+    return common.type
+
+
+def _describe(layout: RowLayout) -> str:
+    # Every column of a CSV part is held as bytes, which would tell the reader nothing.
+    columns = (f.name if f.type == pa.binary() else f"{f.name}: {f.type}" for f in layout.type)
+    return f"({', '.join(columns):.400})"
+
+
+def _read_back(path: str, kind: pa.StructType, output: Output) -> Iterator[pa.Array]:
+    if not kind.num_fields:
+        return
+    if not (entry := store_for(path).stat(path)):
+        raise MissingObjectError(path)
+    source = Input(paths=[path], format=output.format)
+    # The header is read as a row, so that names which a reader would tidy stay as they are.
+    header_rows = int(output.format == "csv")
+    if header_rows:
+        numbered = [Column(name=str(at), type="bytes") for at in range(kind.num_fields)]
+        source = source.model_copy(
+            update={"csv": Csv(delimiter=",", header=False), "columns": numbered}
+        )
+    for block in read_split([Piece(path, entry.version, entry.size)], source, _refuse):
+        batch, header_rows = block.batch()[header_rows:], 0
+        if len(batch):
+            yield rows_of(dict(zip(kind.names, batch.columns, strict=True)), len(batch))
+
+
+def _refuse(record: BadRecord) -> NoReturn:
+    raise JobError(f"{record.path} is damaged at {record.unit} {record.position}: {record.error}")

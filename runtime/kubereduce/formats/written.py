@@ -1,0 +1,41 @@
+"""The files that tasks have written, as the commit knows them."""
+
+from typing import NamedTuple
+
+from kubereduce.errors import JobError
+
+
+class WrittenFile(NamedTuple):
+    # Relative to the attempt's folder, and later to the output's.
+    name: str
+    size: int
+    # CSV and Parquet: its columns, as a packed `RowLayout`.
+    schema: str | None = None
+
+
+class Part(NamedTuple):
+    """The object at `source` belongs at `name` in the output folder."""
+
+    source: str
+    name: str
+    size: int
+
+
+class Paths:
+    """Relative paths that can all be files at once."""
+
+    def __init__(self) -> None:
+        self._files: set[str] = set()
+        self._folders: set[str] = set()
+
+    def claim(self, path: str) -> None:
+        if path in self._files:
+            raise JobError(
+                f"two pairs have the key {path!r}, but output.format files writes each path once. "
+                "Make the keys distinct, or join their values in a reducer."
+            )
+        folders = {path[:at] for at, letter in enumerate(path) if letter == "/"}
+        if both := (folders & self._files) or ({path} & self._folders):
+            raise JobError(f"the keys make {min(both)!r} both a file and a folder. Rename one.")
+        self._files.add(path)
+        self._folders |= folders
