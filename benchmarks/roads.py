@@ -1,6 +1,7 @@
 """Each format, codec and sort of key, on disk, on MinIO and as pods; small jobs; streaming."""
 
 import shutil
+import statistics
 import sys
 import tempfile
 import uuid
@@ -12,10 +13,11 @@ from benchmarks.data import FOLDER, file_of
 from benchmarks.measure import JOBS, KUBEREDUCE, OUTPUT, header, measure, median, row, settings
 from tests.support.proxy import FaultyProxy
 from tests.support.s3 import minio
-from tests.support.tools import ROOT
+from tests.support.tools import ROOT, tool
 
 # Not the seed that the engine was tuned on.
 SEED = 7
+EXAMPLE = ROOT / "examples/wordcount/job.yaml"
 SHAPES = [
     "dict values",
     "pickled values",
@@ -36,9 +38,15 @@ class Road(NamedTuple):
 def main(options):
     with tempfile.TemporaryDirectory(dir=FOLDER) as folder, minio(Path(folder)) as server:
         bench = Bench(server, options)
-        for table in (bench.small_jobs, bench.roads, bench.store, bench.streaming):
-            if options.only(table.__name__) or table == bench.roads:
+        tables = [bench.small_jobs, bench.roads, bench.store, bench.streaming]
+        for table in [bench.small_job_as_pods, bench.roads] if options.context else tables:
+            names = [table.__name__] if table != bench.roads else map(_name, _roads(1))
+            if any(map(options.only, names)):
                 table()
+
+
+def _name(road):
+    return f"roads {road.name}"
 
 
 class Bench:
@@ -49,22 +57,31 @@ class Bench:
         return median([measure(command, environment) for _ in range(self.options.runs)]).seconds
 
     def small_jobs(self):
-        example = ROOT / "examples/wordcount/job.yaml"
-        call = f"import kubereduce; kubereduce.run({str(example)!r}, output={str(OUTPUT)!r})"
+        call = f"import kubereduce; kubereduce.run({str(EXAMPLE)!r}, output={str(OUTPUT)!r})"
         header("Small jobs", "Seconds")
         row("`kubereduce --help`", self.seconds([KUBEREDUCE, "--help"]))
         row(
             "The word count example, by `run`",
-            self.seconds([KUBEREDUCE, "run", example, "--output", OUTPUT]),
+            self.seconds([KUBEREDUCE, "run", EXAMPLE, "--output", OUTPUT]),
         )
         row("The same by `kubereduce.run`", self.seconds([sys.executable, "-c", call]))
+
+    def small_job_as_pods(self):
+        kubectl = [tool("kubectl"), "--context", self.options.context]
+        apply_and_wait = '"$@" apply -f "$0" && "$@" wait --for=condition=Complete -f "$0"'
+        times = []
+        for _ in range(3 * self.options.runs):
+            measure([*kubectl, "delete", "--ignore-not-found", "-f", EXAMPLE])
+            times.append(measure(["sh", "-c", apply_and_wait, EXAMPLE, *kubectl]).seconds)
+        header("Seconds", "Median", "Least", "Most")
+        row("The word count example, applied", statistics.median(times), min(times), max(times))
 
     def roads(self):
         places = ["pods"] if self.options.context else ["disk", "MinIO"]
         sizes = (1, self.options.megabytes)
         header("Seconds", *(f"{size} MB, {place}" for size in sizes for place in places))
         for roads in zip(*map(_roads, sizes), strict=True):
-            if self.options.only(f"roads {roads[0].name}"):
+            if self.options.only(_name(roads[0])):
                 row(roads[0].name, *(self.on(place, road) for road in roads for place in places))
 
     def store(self):

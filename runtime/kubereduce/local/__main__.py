@@ -1,6 +1,5 @@
 """The process of a local run: a request comes on standard input, and news goes out as lines."""
 
-import gc
 import json
 import os
 import sys
@@ -10,36 +9,30 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from kubereduce.tasks.tuning import limit_threads, tune_memory
+from kubereduce.tasks.tuning import limit_threads, prepare_store, starting_up
 
 # Loaded once here, rather than in each task that is forked.
 _COMMON = ("tasks.plan", "tasks.map", "tasks.reduce", "tasks.commit", "formats.writers.parts")
 
 
 def main() -> None:
-    tune_memory()
-    limit_threads(1)
-    for module in (*_COMMON, "formats.readers.text", "formats.writers.text", "local.runner"):
-        import_module(f"kubereduce.{module}")
-    if line := sys.stdin.buffer.readline():
+    with starting_up():
+        limit_threads(1)
+        for module in (*_COMMON, "formats.readers.text", "formats.writers.text", "local.runner"):
+            import_module(f"kubereduce.{module}")
+        from kubereduce.output.documents import build_all
+
+        build_all()
+        line = sys.stdin.buffer.readline()
         if b"s3://" in line:
-            _prepare_s3()
+            prepare_store("s3://")
+    if line:
         _run(json.loads(line))
     os._exit(0)
 
 
-def _prepare_s3() -> None:
-    """A client that has made no request holds no connection, so the tasks can inherit it."""
-    from kubereduce.errors import KubereduceError
-    from kubereduce.storage import store_for
-
-    with suppress(KubereduceError):  # The plan will say what is wrong.
-        store_for("s3://")
-
-
 def _run(request: dict[str, Any]) -> None:
     from kubereduce.local.runner import Runner
-    from kubereduce.output.documents import build_all
     from kubereduce.spec import JobSpec, Model
 
     statuses = os.dup(1)
@@ -51,8 +44,6 @@ def _run(request: dict[str, Any]) -> None:
 
     spec = JobSpec.model_validate(request["spec"])
     files = {name: bytes.fromhex(content) for name, content in request["config_map"].items()}
-    build_all()
-    gc.freeze()
     with tempfile.TemporaryDirectory(prefix="kubereduce-") as folder:
         runner = Runner(request["name"], spec, files, Path(folder))
         runner.run(request["workers"], report, private_descriptors=[statuses])

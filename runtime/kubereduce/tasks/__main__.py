@@ -1,19 +1,23 @@
 """`python -m kubereduce.tasks ASSIGNMENT_FILE OUTCOME_FILE`"""
 
 import sys
+from importlib import import_module
 from pathlib import Path
 
-from kubereduce.tasks.tuning import limit_threads, tune_memory
+from kubereduce.tasks.tuning import limit_threads, prepare_store, starting_up
 
 
 def main(assignment_file: str, outcome_file: str) -> None:
-    tune_memory()
-    from kubereduce.protocol import Assignment
+    with starting_up():
+        from kubereduce.protocol import Assignment, Phase
 
-    assignment = Assignment.model_validate_json(Path(assignment_file).read_bytes())
-    limit_threads(assignment.threads)
-    from kubereduce.tasks.attempt import run_attempt
+        assignment = Assignment.model_validate_json(Path(assignment_file).read_bytes())
+        limit_threads(assignment.threads)
+        from kubereduce.tasks.attempt import run_attempt
 
+        if (phase := assignment.attempt.task.phase) != Phase.CLEANUP:
+            import_module(f"kubereduce.tasks.{phase}")
+        prepare_store(assignment.spec.output.path)
     run_attempt(assignment, Path(outcome_file))
 
 
