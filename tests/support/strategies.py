@@ -2,6 +2,7 @@
 
 import math
 from collections import namedtuple
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
@@ -10,6 +11,13 @@ from numbers import Number
 from hypothesis import strategies as st
 
 Point = namedtuple("Point", "x y")
+
+
+@dataclass(frozen=True)
+class Visit:
+    page: object
+    time: object
+
 
 _EDGES = [
     0,
@@ -32,7 +40,7 @@ exact = st.sampled_from(
 ) | st.fractions(max_denominator=50)
 texts = st.text("ab\0\xff\u20ac\U0001f600", max_size=3) | st.text("ab", min_size=8, max_size=11)
 blobs = st.lists(st.sampled_from(b"\0\1a\xff"), max_size=3).map(bytes)
-zones = st.sampled_from([UTC, timezone(timedelta(hours=9))])
+zones = st.sampled_from([UTC, timezone(timedelta(0), "GMT"), timezone(timedelta(hours=9))])
 noon = st.builds(datetime(2020, 1, 1, 12, tzinfo=UTC).astimezone, zones)
 ATOMS = [
     st.none(),
@@ -45,6 +53,7 @@ ATOMS = [
     blobs,
     st.dates(),
     st.datetimes(),
+    st.datetimes(timezones=st.just(UTC)).map(lambda moment: moment.replace(fold=0)),
     noon | st.datetimes(datetime(2, 1, 1), datetime(9998, 1, 1), timezones=zones),
 ]
 atoms = st.one_of(ATOMS)
@@ -55,6 +64,7 @@ values = st.recursive(
         st.lists(inner, max_size=2)
         | st.lists(inner, max_size=2).map(tuple)
         | st.builds(Point, inner, inner)
+        | st.builds(Visit, inner, inner)
         | st.dictionaries(st.sampled_from("xy"), inner)
     ),
     max_leaves=3,
@@ -68,11 +78,13 @@ def columns_of(anything, dicts=False, **sizes):
         plain
         | plain.map(lambda kind: kind | st.none())
         | st.lists(plain, min_size=1, max_size=3).map(lambda fields: st.tuples(*fields))
+        | st.builds(st.builds, st.just(Point), plain, plain)
         | st.just(anything)
     )
     if dicts:
         names = st.sampled_from(["a", "#0", "", "\0", 1])
         kinds |= st.dictionaries(names, plain, max_size=2).map(st.fixed_dictionaries)
+        kinds |= st.builds(st.builds, st.just(Visit), plain, plain)
     return kinds.flatmap(lambda kind: st.lists(kind, **sizes))
 
 

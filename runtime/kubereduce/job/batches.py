@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from kubereduce.columns import Pairs, dict_keys, dicts_of, from_arrow, to_column, tuples_of
+from kubereduce.columns.structs import Form
 from kubereduce.errors import MisuseError
 
 
@@ -29,7 +30,8 @@ def _pairs(keys: Any, values: Any) -> Pairs:
         raise MisuseError(f"batch_mapper gave {found}; give columns of one length")
     (rows,) = lengths
     key_column = _column(keys, rows)
-    if dict_keys(key_column):  # A table's rows are tuples as keys, and dicts as values.
+    # A table's rows are tuples as keys, and dicts as values.
+    if dict_keys(key_column) and Form.of(key_column).kind is dict:
         key_column = tuples_of(key_column.flatten())
     return Pairs(_own_copy(key_column), _own_copy(_column(values, rows)))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from kubereduce import heartbeat
 from kubereduce.columns import Pairs
-from kubereduce.job.loops import ANY, Loop, loop_for, shape_of
+from kubereduce.job.loops import Loop, loop_for, shape_of
 from kubereduce.job.yielded import as_pair
 
 _MOST_PAIRS = 8192
@@ -21,7 +21,7 @@ class Collector:
         self._role = role
         self._to_output = to_output
         self._most_pairs = 16
-        self._loop = self._general_loop = loop_for(ANY, ANY, to_output)
+        self._loop = self._general_loop = loop_for(None, None, to_output)
 
     def batches(self, pairs: Iterator[Any]) -> Iterator[Pairs]:
         while parts := self._take(self._loop, islice(pairs, self._most_pairs)):

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kubereduce.columns import holds_tuples, map_column, to_python, tuples_of
+from kubereduce.columns.structs import Form
 from kubereduce.errors import JobError, MisuseError
 from kubereduce.shuffle.groups import Groups
 from kubereduce.shuffle.key_columns import encode_column, has_one_spelling
@@ -38,7 +39,7 @@ def _picked_fields(group_key: Callable[[Any], Any], keys: pa.Array) -> pa.Array 
     fields = keys.flatten()
     if any(field.null_count for field in fields):
         return None
-    probe = tuple(_Opaque() for _ in fields)
+    (probe,) = Form.of(keys).rows([[_Opaque()] for _ in fields])
     with suppress(Exception):
         answer = group_key(probe)
         picked = fields[0] if answer is probe[0] else tuples_of(fields[: len(answer)])

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from kubereduce.columns import PICKLED, Pairs, to_python
+from kubereduce.columns.structs import item_names
 from kubereduce.formats.blocks import Block, Unit
 from kubereduce.shuffle.memory import WINDOW_BYTES, WINDOW_ROWS
 
@@ -38,5 +39,5 @@ def _plain(column: pa.Array) -> pa.Array:
     """Tuples as structs with the fields `0`, `1`, ..., and the rest as Arrow sees fit."""
     if pa.types.is_struct(column.type):
         fields = [_plain(field) for field in column.flatten()]
-        return pa.StructArray.from_arrays(fields, [name[1:] for name in column.type.names])
+        return pa.StructArray.from_arrays(fields, item_names(column))
     return pa.array(to_python(column)) if column.type == PICKLED else column

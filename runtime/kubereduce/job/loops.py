@@ -1,6 +1,6 @@
 """The loop that every pair passes through, written out for the shape that the pairs have.
 
-A shape is an Arrow type. For pairs like `"a", (1, 2.5)` the loop comes out much as this:
+For pairs like `"a", (1, 2.5)` the loop comes out much as this:
 
     for pair in pairs:
         key, value = pair
@@ -21,10 +21,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from kubereduce.columns import PICKLED, Pairs, to_column
+from kubereduce.columns import Pairs, to_column
+from kubereduce.columns.structs import Form
 from kubereduce.job import yielded
 
-ANY = PICKLED
 _EXACT = {pa.string(): str, pa.binary(): bytes, pa.int64(): int, pa.float64(): float}
 
 # Arguments are quicker to look up than built-in names.
@@ -47,9 +47,17 @@ if type({0}) not in SMALL:
 """
 
 
+class _Struct(NamedTuple):
+    form: Form
+    fields: tuple["Shape", ...]
+
+
+# None stands for any type.
+Shape = _Struct | type | None
+
+
 class _Leaf(NamedTuple):
     variable: str
-    # None for any type.
     kind: type | None
 
 
@@ -58,11 +66,10 @@ class Loop:
     and at a pair of another shape, which it returns.
     """
 
-    def __init__(self, key: pa.DataType, value: pa.DataType, to_output: bool) -> None:
+    def __init__(self, key: Shape, value: Shape, to_output: bool) -> None:
         self._shapes = key, value
         self.leaves: list[_Leaf] = []
         self._checks: list[str] = []
-        # A dict's keys are the job's text, so they are looked up here and are not in the source.
         self._globals = dict(vars(yielded))
         self._take_apart("key", key)
         self._take_apart("value", value)
@@ -79,22 +86,24 @@ class Loop:
         columns = map(to_column, lists, (leaf.kind for leaf in self.leaves))
         return Pairs(*(_put_together(shape, columns) for shape in self._shapes))
 
-    def _take_apart(self, variable: str, shape: pa.DataType) -> None:
-        if not pa.types.is_struct(shape):
-            self.leaves.append(_Leaf(variable, kind := _EXACT.get(shape)))
-            if kind:
-                self._expect(f"type({variable}) is {kind.__name__}")
+    def _take_apart(self, variable: str, shape: Shape) -> None:
+        if not isinstance(shape, _Struct):
+            self.leaves.append(_Leaf(variable, shape))
+            if shape:
+                self._expect(f"type({variable}) is {shape.__name__}")
             return
-        items = [f"{variable}_{at}" for at in range(shape.num_fields)]
-        is_tuple = shape.names[0] == "#0"
-        self._expect(f"type({variable}) is {'tuple' if is_tuple else 'dict'}")
+        kind, names = shape.form
+        self._globals[f"type_of_{variable}"] = kind
+        self._expect(f"type({variable}) is type_of_{variable}")
+        if names and kind is not dict:
+            self._checks.append(f"{variable} = {variable}.__dict__")
+        items = [f"{variable}_{at}" for at in range(len(shape.fields))]
         self._checks.append(f"{', '.join(items)}, = {variable}")
-        for item, field in zip(items, shape, strict=True):
-            if not is_tuple:
-                self._globals[f"name_of_{item}"] = field.name[1:]
-                self._expect(f"type({item}) is str and {item} == name_of_{item}")
-                self._checks.append(f"{item} = {variable}[{item}]")
-            self._take_apart(item, field.type)
+        for item, name in zip(items, names or (), strict=False):
+            self._expect(f"type({item}) is str and {item} == {name!r}")
+            self._checks.append(f"{item} = {variable}[{item}]")
+        for item, field in zip(items, shape.fields, strict=True):
+            self._take_apart(item, field)
 
     def _expect(self, condition: str) -> None:
         self._checks.append(f"if not ({condition}): return pair")
@@ -117,14 +126,13 @@ class Loop:
 loop_for = lru_cache(64)(Loop)
 
 
-def shape_of(column: pa.Array) -> pa.DataType:
+def shape_of(column: pa.Array) -> Shape:
     if pa.types.is_struct(column.type):
-        return pa.struct(zip(column.type.names, map(shape_of, column.flatten()), strict=True))
-    return column.type if column.type in _EXACT and not column.null_count else ANY
+        return _Struct(Form.of(column), tuple(map(shape_of, column.flatten())))
+    return None if column.null_count else _EXACT.get(column.type)
 
 
-def _put_together(shape: pa.DataType, columns: Iterator[pa.Array]) -> pa.Array:
-    if not pa.types.is_struct(shape):
-        return next(columns)
-    fields = [_put_together(field.type, columns) for field in shape]
-    return pa.StructArray.from_arrays(fields, shape.names)
+def _put_together(shape: Shape, columns: Iterator[pa.Array]) -> pa.Array:
+    if isinstance(shape, _Struct):
+        return shape.form.column([_put_together(field, columns) for field in shape.fields])
+    return next(columns)

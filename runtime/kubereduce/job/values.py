@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 import pyarrow as pa
 
 from kubereduce import heartbeat
-from kubereduce.columns import holds_tuples, to_python
+from kubereduce.columns import to_python
+from kubereduce.columns.structs import Form
 from kubereduce.errors import MisuseError
 from kubereduce.shuffle.groups import Groups
 
@@ -42,16 +43,17 @@ def _too_late() -> NoReturn:
     raise MisuseError("a group's `values` must be read before the next group is taken")
 
 
-class _Tuples:
-    """Makes each tuple only when it is taken, so that most loops reuse a single one."""
+class _Rows:
+    """Makes each tuple or dict only when it is taken, so that they all use the same memory."""
 
     def __init__(self, column: pa.Array) -> None:
+        self._form = Form.of(column)
         self._fields = list(map(to_python, column.flatten()))
 
-    def __getitem__(self, rows: slice) -> Iterator[tuple[Any, ...]]:
+    def __getitem__(self, rows: slice) -> Iterator[Any]:
         fields = [iter(field[rows]) for field in self._fields]
         heartbeat.watch("values", fields[0])
-        return zip(*fields, strict=False)
+        return self._form.rows(fields)
 
 
 class GroupStream:
@@ -60,7 +62,7 @@ class GroupStream:
         self._upcoming: Groups | None = None
         self._keys: list[Any] = []
         self._bounds: list[int] = []
-        self._values: list[Any] | _Tuples = []
+        self._values: list[Any] | _Rows = []
         self._key: Any = self
         self._items: Iterator[Any] = iter(())
 
@@ -103,8 +105,8 @@ class GroupStream:
         assert window
         self._keys, self._bounds = to_python(window.keys), window.bounds.tolist()
         are_large = len(window.values) > _LARGE_GROUP * len(self._keys)
-        is_lazy = are_large and holds_tuples(window.values)
-        self._values = _Tuples(window.values) if is_lazy else to_python(window.values)
+        is_lazy = are_large and pa.types.is_struct(window.values.type)
+        self._values = _Rows(window.values) if is_lazy else to_python(window.values)
 
     def _goes_on(self) -> bool:
         """Whether this window's last group goes on in the next."""

@@ -3,19 +3,21 @@
 import inspect
 import pickle
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from types import NoneType
 from typing import Any
 
 from kubereduce.columns import Snapshot
+from kubereduce.columns.structs import family_of, instance_of
 from kubereduce.errors import MisuseError
 
 # These never change, and their size is of no account.
 SMALL = frozenset({int, float, bool, NoneType, date, datetime, timedelta, Decimal})
 _SIZED = frozenset({str, bytes, Snapshot})
 _BYTES_AN_ITEM = 8
+_DEEPEST = 3
 
 
 def as_generator(function: Callable[..., Any], role: str) -> Callable[..., Iterator[Any]]:
@@ -49,19 +51,16 @@ def frozen(value: Any) -> Any:
 
 
 def frozen_with_size(value: Any) -> tuple[Any, int]:
-    """A flat tuple or dict stays one, so that it can become columns."""
-    kind = type(value)
+    """A tuple or dict of fixed items stays one, so that it can become columns."""
+    kind: Any = type(value)
     if kind in _SIZED:
         return value, len(value)
-    if kind is tuple or kind is dict:
-        size = _BYTES_AN_ITEM * len(value)
-        for item in value.values() if kind is dict else value:
-            if type(item) is str or type(item) is bytes:
-                size += len(item)
-            elif type(item) not in SMALL:
-                break
-        else:
-            return (value.copy() if kind is dict else value), size
+    if family := family_of(kind):
+        items = value if family is tuple else (value if kind is dict else vars(value)).values()
+        if (size := _size_if_fixed(items, _DEEPEST)) is not None:
+            if family is tuple:
+                return value, size
+            return (value.copy() if kind is dict else instance_of(kind, vars(value).copy())), size
     try:
         snapshot = Snapshot(pickle.dumps(value, 5))
     except (pickle.PicklingError, TypeError, AttributeError) as error:
@@ -69,3 +68,18 @@ def frozen_with_size(value: Any) -> tuple[Any, int]:
             f"{reprlib.repr(value)} was yielded, but cannot be pickled: {error}"
         ) from None
     return snapshot, len(snapshot)
+
+
+def _size_if_fixed(items: Iterable[Any], depth: int) -> int | None:
+    size = 0
+    for item in items:
+        kind = type(item)
+        if kind is str or kind is bytes:
+            size += len(item)
+        elif kind in SMALL:
+            size += _BYTES_AN_ITEM
+        elif kind is tuple and depth and (inner := _size_if_fixed(item, depth - 1)) is not None:
+            size += inner
+        else:
+            return None
+    return size

@@ -9,14 +9,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from kubereduce.arrays import FAR, offsets_and_bytes, spliced
-from kubereduce.columns import holds_tuples, to_column, to_python
+from kubereduce.columns import PICKLED, holds_tuples, to_column, to_python
+from kubereduce.columns.moments import EPOCHS, INSTANTS, LOCAL_TIMES
 from kubereduce.shuffle import keys as encoding
 from kubereduce.shuffle.keys import encode_key
 
 Numbers = NDArray[Any]
 
 # In these types each key has one spelling, so Arrow's equality is Python's.
-_ONE_SPELLING = (pa.string(), pa.binary(), pa.int64(), pa.date32(), pa.timestamp("us"))
+_ONE_SPELLING = (pa.string(), pa.binary(), pa.int64(), *EPOCHS)
 # As many keys as become Python objects at a time.
 _SLICE_ROWS = 2**14
 _NUMBER = np.dtype([("tag", "u1"), ("below", ">f8"), ("remainder", ">u2"), ("fraction", "u1")])
@@ -39,12 +40,14 @@ def encode_column(keys: pa.Array) -> pa.Array:
         encoded = _encode_numbers(keys.cast(pa.int64()) if kind == pa.bool_() else keys)
     elif kind == pa.date32():
         encoded = _encode_moments(encoding.DATE, keys.view(pa.int32()))
-    elif kind == pa.timestamp("us"):
-        encoded = _encode_moments(encoding.LOCAL_TIME, keys.view(pa.int64()))
+    elif kind in (LOCAL_TIMES, INSTANTS):
+        tag = encoding.INSTANT if kind == INSTANTS else encoding.LOCAL_TIME
+        encoded = _encode_moments(tag, keys.view(pa.int64()))
+    elif kind == PICKLED:
+        coded = keys.dictionary_encode()
+        return _encode_in_python(coded.dictionary).take(coded.indices)
     else:
-        starts = range(0, max(1, len(keys)), _SLICE_ROWS)
-        slices = (to_python(keys.slice(start, _SLICE_ROWS)) for start in starts)
-        return pa.concat_arrays([_encode_by_type(part) for part in slices])
+        return _encode_in_python(keys)
     return pc.if_else(keys.is_null(), encoding.NONE, encoded) if keys.null_count else encoded
 
 
@@ -108,6 +111,12 @@ def _changes(keys: pa.Array) -> Numbers:
 
 def _tagged(tag: bytes, strings: pa.Array) -> pa.Array:
     return spliced(spliced(strings, 0, 0, tag), FAR, FAR, encoding.END)
+
+
+def _encode_in_python(keys: pa.Array) -> pa.Array:
+    starts = range(0, max(1, len(keys)), _SLICE_ROWS)
+    slices = (to_python(keys.slice(start, _SLICE_ROWS)) for start in starts)
+    return pa.concat_arrays([_encode_by_type(part) for part in slices])
 
 
 def _encode_by_type(keys: list[Any]) -> pa.Array:

@@ -26,6 +26,8 @@ ESCAPED_END = END + b"\xff"
 
 _INVERTED = bytes(range(255, -1, -1))
 _EPOCH = datetime(1970, 1, 1)
+_UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
+_NUMBERS = int | float | Decimal | Real
 _MICROSECOND = timedelta(microseconds=1)
 _LONG_REMAINDER = 0xFFFF
 
@@ -35,17 +37,15 @@ def encode_key(key: Any) -> bytes:
         return TEXT + key.encode("utf-8", "surrogatepass").replace(END, ESCAPED_END) + END
     if isinstance(key, tuple):
         return TUPLE + b"".join(map(encode_key, key)) + END
-    if isinstance(key, int | float | Decimal | Real):
-        return _encode_number(key)
     if key is None:
         return NONE
     if isinstance(key, bytes):
         return BYTES + key.replace(END, ESCAPED_END) + END
     if isinstance(key, datetime):
-        tag, epoch = (
-            (INSTANT, _EPOCH.replace(tzinfo=UTC)) if _is_aware(key) else (LOCAL_TIME, _EPOCH)
-        )
+        tag, epoch = (INSTANT, _UTC_EPOCH) if _is_aware(key) else (LOCAL_TIME, _EPOCH)
         return tag + _signed((key - epoch) // _MICROSECOND)
+    if isinstance(key, _NUMBERS):
+        return _encode_number(key)
     if isinstance(key, np.bool_):
         return _encode_number(bool(key))
     if isinstance(key, date):

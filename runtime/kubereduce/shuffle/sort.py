@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from kubereduce.arrays import offsets_and_bytes
 from kubereduce.columns import holds_tuples
+from kubereduce.columns.moments import INSTANTS, LOCAL_TIMES
 from kubereduce.shuffle.key_columns import Numbers, Words, encode_column
 
 # Past these, comparing the strings themselves is quicker.
@@ -52,7 +53,7 @@ def _ranks(keys: pa.Array) -> Numbers:
                 ranks, minor = _dense(ranks), _dense(minor)
             ranks = ranks.astype(np.uint64) << np.uint64(_bits(minor)) | minor
         return ranks
-    if keys.type in (pa.int64(), pa.timestamp("us")) and not keys.null_count:
+    if keys.type in (pa.int64(), LOCAL_TIMES, INSTANTS) and not keys.null_count:
         numbers = keys.view(pa.int64()).to_numpy()
         return (numbers - numbers.min()).view(np.uint64)
     if not _is_plain_text(keys):

@@ -1,6 +1,6 @@
 import json
 import pickle
-from collections import Counter, namedtuple
+from collections import Counter
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from tempfile import TemporaryDirectory
@@ -18,9 +18,9 @@ from kubereduce.errors import JobError
 from kubereduce.formats.compression import read_decompressed
 from kubereduce.formats.writers import parquet, spool
 from tests.local.formats.harness import pairs_of, values, write
+from tests.support.strategies import Point, Visit
 
 TABLES = ["csv", "jsonl", "parquet"]
-Point = namedtuple("Point", "x y")
 
 words = st.text('a ,;"\\\t\x01é\u2028', max_size=4)
 scalars = [
@@ -32,6 +32,8 @@ scalars = [
     st.booleans(),
     st.dates(),
     st.datetimes(),
+    st.datetimes(timezones=st.just(UTC)),
+    st.builds(Visit, words, st.integers(0, 9)),
     st.lists(st.integers(0, 9), max_size=2),
     st.integers(0, 9) | st.floats(0, 9),
 ]
@@ -41,7 +43,8 @@ scalars = [
 def sides(draw, names):
     one, other = (st.none() | draw(st.sampled_from(scalars)) for _ in range(2))
     dicts = st.fixed_dictionaries({}, optional=dict(zip(names, (one, other), strict=True)))
-    return draw(st.sampled_from([one, st.tuples(one, other), dicts, one | dicts]))
+    tuples = [st.tuples(one, other), st.builds(Point, one, other)]
+    return draw(st.sampled_from([one, *tuples, dicts, one | dicts]))
 
 
 @st.composite

@@ -1,3 +1,6 @@
+from collections import namedtuple
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, timezone
 from itertools import chain, repeat
 
 import pytest
@@ -7,10 +10,25 @@ from hypothesis import strategies as st
 from kubereduce.columns import to_python
 from kubereduce.errors import MisuseError
 from kubereduce.job.collect import Collector
-from tests.support.strategies import columns_of, values
+from tests.support.strategies import Point, Visit, columns_of, values
 
 # Enough pairs of one shape for the collector to expect more of them.
 SETTLED = 30
+NOON = datetime(2024, 1, 1, 12, tzinfo=UTC)
+
+
+@dataclass
+class Tally:
+    total: int
+
+
+@dataclass(slots=True)
+class Slotted:
+    total: int
+
+
+class Labelled(Point):
+    pass
 
 
 def collected(pairs, to_output=False):
@@ -44,6 +62,11 @@ def test_pairs_keep_their_types_and_order_however_their_shape_changes(stretches,
         ({"a": 1, "b": 2}, {"b": 2, "a": 1}),
         ({"a": 1}, {"a": 1, "b": 2}),
         ({"a": 1}, ("a",)),
+        (Point(1, 2), (1, 2)),
+        ((1, 2), Point(1, 2)),
+        (Visit(1, 2), {"page": 1, "time": 2}),
+        (NOON, NOON.replace(tzinfo=timezone(timedelta(0), "GMT"))),
+        (NOON, NOON.replace(fold=1)),
         ({'"]; raise {0}': 1}, {}),
     ],
 )
@@ -64,6 +87,29 @@ def test_a_mutable_value_after_many_plain_ones_is_kept_as_it_was_yielded(usual, 
 
     expected = [("key", holding(items)) for items in ([], [0], [0, 1])]
     assert collected(mapper())[SETTLED:] == expected
+
+
+@pytest.mark.parametrize("kind", [Tally, Slotted])
+def test_one_object_that_is_yielded_again_and_again_is_kept_as_it_was_each_time(kind):
+    def mapper():
+        tally = kind(0)
+        for tally.total in range(2 * SETTLED):
+            yield "key", tally
+
+    assert collected(mapper()) == [("key", kind(total)) for total in range(2 * SETTLED)]
+
+
+@pytest.mark.parametrize("make", [lambda: Tally(1), lambda: Labelled(1, 2)])
+def test_an_attribute_that_is_no_field_is_kept(make):
+    odd = make()
+    odd.note = "kept"
+    _, last = collected([("key", make())] * SETTLED + [("key", odd)])[-1]
+    assert (type(last), last, last.note) == (type(odd), odd, "kept")
+
+
+def test_a_class_that_another_task_could_not_find_is_refused():
+    with pytest.raises(MisuseError, match="cannot be pickled"):
+        collected([("key", namedtuple("Local", "x")(1))])
 
 
 @pytest.mark.parametrize("wrong", ["ab", None, ("a",), ("a", "b", "c"), {"a", "b"}])

@@ -108,6 +108,21 @@ def test_a_groups_values_come_in_the_order_of_their_whole_keys(run, group, expec
     assert sorted(job.lines) == expected
 
 
+@pytest.mark.parametrize(
+    ("group", "expected"),
+    [("key.name", "'a'"), ("key[:1]", "('a',)"), ("key", "Key(name='a', number=1)")],
+)
+def test_a_named_tuple_is_a_key_and_keeps_its_class(run, group, expected):
+    code = f"""
+    from collections import namedtuple
+    Key = namedtuple("Key", "name number")
+    def mapper(offset, line): yield Key(line, 1), Key(line, offset)
+    def group_key(key): return {group}
+    def reducer(key, values): yield repr(key), max(value.number for value in values)
+    """
+    assert run(code, "a\n" * 50, input__splitSize=60).lines == [f"{expected}\t98"]
+
+
 def test_split_mapper_and_partition_reducer_run_once_a_task_even_with_no_input(run):
     code = """
     def split_mapper(records): yield "lines", sum(1 for _ in records)

@@ -1,3 +1,4 @@
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubereduce.columns import PICKLED, concat, from_arrow, to_column, to_python
-from tests.support.strategies import columns_of, values
+from tests.support.strategies import Point, Visit, columns_of, values
 
 
 @settings(max_examples=150)
@@ -34,7 +35,11 @@ def test_arrows_inference_never_changes_a_value(items):
 
 
 @pytest.mark.parametrize(
-    "items", [[1, None], ["a"], [(1, "a"), (2, None)], [2.5], [b"a"], [{"a": 1}]]
+    "items",
+    [
+        *([1, None], ["a"], [2.5], [b"a"], [datetime(2024, 1, 1, tzinfo=UTC), None]),
+        *([(1, "a"), (2, None)], [{"a": 1}], [Point(1, 2)], [Visit("a", 1)]),
+    ],
 )
 def test_plain_values_are_not_pickled(items):
     assert str(PICKLED) not in str(to_column(items).type)

@@ -1,0 +1,30 @@
+"""Python values as Arrow columns and back, with no change of type or content on the way.
+
+A column is of one of three sorts:
+
+- a plain Arrow type;
+- a struct, for tuples of one width or dicts with the same keys, whose fields are columns again;
+- PICKLED, for whatever no Arrow type holds exactly.
+
+Only the keys on their way to a combiner are ever dictionary-encoded.
+"""
+
+from kubereduce.columns.foreign import from_arrow
+from kubereduce.columns.pairs import Pairs, concat, map_column
+from kubereduce.columns.python import PICKLED, Snapshot, to_column, to_python
+from kubereduce.columns.structs import dict_keys, dicts_of, holds_tuples, tuples_of
+
+__all__ = [
+    "PICKLED",
+    "Pairs",
+    "Snapshot",
+    "concat",
+    "dict_keys",
+    "dicts_of",
+    "from_arrow",
+    "holds_tuples",
+    "map_column",
+    "to_column",
+    "to_python",
+    "tuples_of",
+]

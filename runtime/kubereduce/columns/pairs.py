@@ -1,0 +1,85 @@
+"""Batches of pairs, and joining columns whose types may differ."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import pyarrow as pa
+
+from kubereduce.columns.python import PICKLED, pickled, to_column, to_python
+
+_SLICE_ROWS = 2**13
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A batch of keys and values: the one form in which pairs travel."""
+
+    keys: pa.Array
+    values: pa.Array
+
+    @classmethod
+    def of(cls, keys: list[Any], values: list[Any]) -> Self:
+        return cls(to_column(keys), to_column(values))
+
+    @classmethod
+    def concat(cls, batches: Sequence[Self]) -> Self:
+        return cls(concat([b.keys for b in batches]), concat([b.values for b in batches]))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def nbytes(self) -> int:
+        return self.keys.nbytes + self.values.nbytes
+
+    def slice(self, start: int, stop: int | None = None) -> Self:
+        return type(self)(self.keys[start:stop], self.values[start:stop])
+
+    def take(self, rows: Any) -> Self:
+        return type(self)(self.keys.take(rows), self.values.take(rows))
+
+    def pieces(self, max_rows: int, max_bytes: int) -> Iterator[Self]:
+        """Slices within both bounds, except that a single pair may be of any size."""
+        if len(self) > 1 and (len(self) > max_rows or self.nbytes > max_bytes):
+            yield from self.slice(0, len(self) // 2).pieces(max_rows, max_bytes)
+            yield from self.slice(len(self) // 2).pieces(max_rows, max_bytes)
+        elif len(self):
+            yield self
+
+
+def map_column(function: Callable[[Any], Any], column: pa.Array) -> pa.Array:
+    """A slice at a time, since Python objects take ten times the room of a column."""
+    slices = (column.slice(at, _SLICE_ROWS) for at in range(0, len(column), _SLICE_ROWS))
+    return concat([to_column([function(item) for item in to_python(part)]) for part in slices])
+
+
+def concat(columns: Sequence[pa.Array]) -> pa.Array:
+    """One column of the same values, pickled only as far as the columns' types disagree."""
+    if len(columns) == 1:
+        return columns[0]
+    kinds = {column.type for column in columns}
+    if len(kinds) == 1:
+        return (
+            _concat_coded(columns) if pa.types.is_dictionary(*kinds) else pa.concat_arrays(columns)
+        )
+    if all(map(pa.types.is_struct, kinds)) and len({tuple(kind.names) for kind in kinds}) == 1:
+        fields = zip(*(column.flatten() for column in columns), strict=True)
+        return pa.StructArray.from_arrays([concat(field) for field in fields], kinds.pop().names)
+    if any(map(pa.types.is_dictionary, kinds)):
+        return concat(
+            [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
+        )
+    kinds.discard(pa.null())
+    if len(kinds) == 1 and (kind := kinds.pop()) != PICKLED and not pa.types.is_struct(kind):
+        return pa.concat_arrays([column.cast(kind) for column in columns])
+    return pa.concat_arrays([c if c.type == PICKLED else pickled(to_python(c)) for c in columns])
+
+
+def _concat_coded(columns: Sequence[pa.Array]) -> pa.Array:
+    """Arrow's own way looks at each row, and takes five times as long."""
+    whole = pa.chunked_array([column.dictionary for column in columns]).dictionary_encode()
+    parts = zip(whole.chunks, columns, strict=True)
+    codes = pa.concat_arrays([new.indices.take(old.indices) for new, old in parts])
+    return pa.DictionaryArray.from_arrays(codes, whole.chunk(0).dictionary, safe=False)

@@ -1,0 +1,101 @@
+"""Lists of Python values to columns, and back."""
+
+import dataclasses
+import pickle
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, datetime
+from itertools import chain
+from operator import countOf, itemgetter
+from types import NoneType
+from typing import Any
+
+import pyarrow as pa
+
+from kubereduce.columns.moments import EPOCHS, moments_of, type_of_datetimes
+from kubereduce.columns.structs import Form, family_of
+
+# Real bytes are always `binary`, which leaves this type free to mean "pickled".
+PICKLED = pa.large_binary()
+
+_EXACT_TYPES = {
+    NoneType: pa.null(),
+    str: pa.string(),
+    bytes: pa.binary(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    date: pa.date32(),
+}
+# `struct` packs these three times as fast as Arrow converts them.
+_PACKED_AS = {int: "q", float: "d"}
+# A column for each item of an embedding would cost more than pickling it.
+_MOST_FIELDS = 200
+
+
+class Snapshot(bytes):
+    """The pickle of a mutable value, taken when it was yielded."""
+
+    __slots__ = ()
+
+
+def to_column(items: list[Any], type_of_all: type | None = None) -> pa.Array:
+    """Not by Arrow's own inference, which turns 1 into 1.0 beside 2.5, and tuples into lists."""
+    kinds = {type_of_all} if type_of_all else _all_of(type, items)
+    kind, *others = kinds - {NoneType} or {NoneType}
+    if others:
+        return pickled(items)
+    if exact := type_of_datetimes(items) if kind is datetime else _EXACT_TYPES.get(kind):
+        # 2**70, or half a surrogate pair.
+        with suppress(struct.error, OverflowError, UnicodeEncodeError):
+            if kind not in _PACKED_AS or NoneType in kinds:
+                return pa.array(items, exact)
+            data = struct.Struct(f"{len(items)}{_PACKED_AS[kind]}").pack(*items)
+            return pa.Array.from_buffers(exact, len(items), [None, pa.py_buffer(data)])
+    elif NoneType not in kinds and (family := family_of(kind)):
+        rows = items if issubclass(kind, family) else list(map(vars, items))
+        if form := _shared_form(kind, rows):
+            places = form.names or range(len(rows[0]))
+            return form.column([to_column([*map(itemgetter(place), rows)]) for place in places])
+    return pickled(items)
+
+
+def _shared_form(kind: type, rows: list[Any]) -> Form | None:
+    """If all these tuples have one width, or all these dicts the same keys in one order."""
+    first = rows[0]
+    if not 0 < len(first) <= _MOST_FIELDS or len(_all_of(len, rows)) > 1:
+        return None
+    if isinstance(first, tuple):
+        return Form(kind)
+    names = [*first] if kind is dict else [field.name for field in dataclasses.fields(kind)]
+    found = list(chain.from_iterable(rows))
+    are_alike = found == names * len(rows) and _all_of(type, found) == {str}
+    return Form(kind, tuple(names)) if are_alike and all(map(str.isprintable, names)) else None
+
+
+def _all_of(measure: Callable[[Any], Any], items: list[Any]) -> set[Any]:
+    """Usually all items measure as the first does, which is twice as quick to check."""
+    if items and countOf(map(measure, items), first := measure(items[0])) == len(items):
+        return {first}
+    return set(map(measure, items))
+
+
+def pickled(items: list[Any]) -> pa.Array:
+    dumps = pickle.dumps
+    return pa.array([item if type(item) is Snapshot else dumps(item, 5) for item in items], PICKLED)
+
+
+def to_python(column: pa.Array) -> list[Any]:
+    kind = column.type
+    if kind == PICKLED:
+        return list(map(pickle.loads, column.to_pylist()))
+    if pa.types.is_struct(kind):
+        return list(Form.of(column).rows([to_python(field) for field in column.flatten()]))
+    if kind in (pa.int64(), pa.float64()) and not column.null_count:
+        return column.to_numpy().tolist()
+    if kind in EPOCHS:
+        return moments_of(column)
+    if "map<" in str(kind):
+        return column.to_pylist(maps_as_pydicts="lossy")
+    return column.to_pylist()
