@@ -56,17 +56,22 @@ def group_sorted(
 def group_unsorted(pairs: Pairs) -> Iterator[Groups]:
     """In order of first appearance, which spares a combiner the sorting of keys."""
     keys, codes = distinct(pairs.keys)
-    order = stable_order(codes)
+    # Where a job only counts, as by `yield word, 1`, the values have no order to keep.
+    order = None if _are_all_alike(pairs.values) else stable_order(codes)
     sizes = np.zeros(len(keys) + 1, np.int64)
     np.add.at(sizes[1:], codes, 1)
     bounds = np.cumsum(sizes)
-    rows = rows_in_a_window(len(order), pairs.values.nbytes + keys.nbytes)
-    for start in range(0, len(order), rows):
-        stop = min(start + rows, len(order))
+    rows = rows_in_a_window(len(pairs), pairs.values.nbytes + keys.nbytes)
+    for start in range(0, len(pairs), rows):
+        stop = min(start + rows, len(pairs))
         first, last = np.searchsorted(bounds, [start, stop - 1], side="right") - 1
         yield Groups(
             keys[first : last + 1],
             np.clip(bounds[first : last + 2], start, stop) - start,
-            pairs.values.take(order[start:stop]),
+            pairs.values[start:stop] if order is None else pairs.values.take(order[start:stop]),
             continued=bounds[first] < start,
         )
+
+
+def _are_all_alike(values: pa.Array) -> bool:
+    return values.type in (pa.int64(), pa.null()) and values[1:].equals(values[:-1])
