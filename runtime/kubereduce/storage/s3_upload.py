@@ -1,5 +1,6 @@
 """Writing one S3 object of any size, while the task goes on computing."""
 
+import io
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -18,7 +19,7 @@ class Upload:
     def __init__(self, client: Client, path: str) -> None:
         self._client = client
         self._path = path
-        self._buffer = bytearray()
+        self._buffer = io.BytesIO()
         self._size = 0
         self._etags: list[Future[str]] = []
         self._pool = ThreadPoolExecutor(_PARTS_AT_ONCE)
@@ -29,8 +30,8 @@ class Upload:
         self._size += length
         while rest:
             # Parts double every thousand, so that S3's 10,000 hold its largest object.
-            room = (_PART_BYTES << len(self._etags) // 1000) - len(self._buffer)
-            self._buffer += rest[:room]
+            room = (_PART_BYTES << len(self._etags) // 1000) - self._buffer.tell()
+            self._buffer.write(rest[:room])
             if len(rest) >= room:
                 self._send_buffer()
             rest = rest[room:]
@@ -49,9 +50,9 @@ class Upload:
 
     def finish(self) -> None:
         if not self._etags:
-            self._client.on_object("put_object", self._path, Body=self._buffer)
+            self._client.on_object("put_object", self._path, Body=self._buffer.getvalue())
             return
-        if self._buffer:
+        if self._buffer.tell():
             self._send_buffer()
         parts = [{"PartNumber": n, "ETag": etag.result()} for n, etag in enumerate(self._etags, 1)]
         self._pool.shutdown()
@@ -76,7 +77,7 @@ class Upload:
         return self._client.on_object(operation, self._path, UploadId=self._id, **arguments)
 
     def _send_buffer(self) -> None:
-        body, self._buffer = self._buffer, bytearray()
+        body, self._buffer = self._buffer.getvalue(), io.BytesIO()
         self._add_part("upload_part", lambda answer: answer["ETag"], Body=body)
 
     def _add_part(self, operation: str, etag: Callable[[Any], str], **arguments: object) -> None:
