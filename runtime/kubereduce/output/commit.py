@@ -12,11 +12,11 @@ from pathlib import PurePosixPath
 from kubereduce.errors import JobError, KubereduceError, MissingObjectError
 from kubereduce.output.documents import Document, load_if_present, save
 from kubereduce.output.layout import SUCCESS, Layout
-from kubereduce.output.rules import check_free, check_unclaimed, files_in, success_version
+from kubereduce.output.rules import check_free, check_unclaimed, success_version
 from kubereduce.output.scratch import check_open, delete_scratch, is_closed, release, remove_scratch
 from kubereduce.output.success import Success, read_success
 from kubereduce.storage import join
-from kubereduce.storage.ahead import map_ahead
+from kubereduce.storage.ahead import map_ahead, together
 
 
 class Move(Document):
@@ -47,15 +47,17 @@ def publish(
         layout.store.write(layout.claim, b"")
         check_unclaimed(layout.output, layout.uid)
         _check_unchanged(layout, success_version(layout.output), replaces)
-        earlier = check_free(layout.output, overwrite)
-        _check_moves(layout, moves, earlier)
+        found, sizes = together(
+            lambda: check_free(layout.output, overwrite), lambda: _sizes(layout)
+        )
+        _check_moves(layout, moves, sizes, found.others)
     except JobError:
         # An attempt that was given up for lost may get here after its successor.
         if resume(layout):
             return
         layout.store.delete([layout.claim])
         raise
-    stale = sorted(set(earlier) - {move.name for move in moves})
+    stale = sorted(found.earlier - {move.name for move in moves})
     journal = Journal(moves=moves, stale=stale, success=success, replaces=replaces)
     save(layout.journal, journal)
     _carry_out(layout, journal)
@@ -89,9 +91,13 @@ def _check_unchanged(layout: Layout, version: str | None, replaces: str | None) 
         raise JobError(f"another job wrote {layout.output} while this one ran")
 
 
-def _check_moves(layout: Layout, moves: list[Move], earlier: list[str]) -> None:
-    sizes = {entry.path: entry.size for entry in layout.store.walk(layout.scratch)}
-    others = set(files_in(layout.output)) - set(earlier)
+def _sizes(layout: Layout) -> dict[str, int]:
+    return {entry.path: entry.size for entry in layout.store.walk(layout.scratch)}
+
+
+def _check_moves(
+    layout: Layout, moves: list[Move], sizes: dict[str, int], others: set[str]
+) -> None:
     for move in moves:
         if sizes.get(move.source) != move.size:
             raise LostFileError(move.source)

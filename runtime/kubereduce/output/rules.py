@@ -2,11 +2,21 @@
 
 import os
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from kubereduce.errors import JobError
 from kubereduce.output.layout import BAD_RECORDS, CLAIMS, HISTORY, SUCCESS, TEMPORARY
 from kubereduce.output.success import read_success
 from kubereduce.storage import is_remote, join, store_for
+from kubereduce.storage.ahead import together
+
+
+class Contents(NamedTuple):
+    """The files in an output folder, but for `_SUCCESS`."""
+
+    # An earlier job's, which a commit replaces.
+    earlier: set[str]
+    others: set[str]
 
 
 def success_version(folder: str) -> str | None:
@@ -22,11 +32,11 @@ def check_unclaimed(folder: str, own_uid: str) -> None:
         )
 
 
-def check_free(folder: str, overwrite: bool) -> list[str]:
-    """Refuse a folder that is in use. Returns the earlier job's files, which a commit replaces."""
-    if store_for(folder).stat(folder):
+def check_free(folder: str, overwrite: bool) -> Contents:
+    """Refuse a folder that is in use."""
+    file, names = together(lambda: store_for(folder).stat(folder), lambda: _files_in(folder))
+    if file:
         raise JobError(f"the output {folder} is a file; output.path names a folder")
-    names = files_in(folder)
     visible = [name for name in names if name == SUCCESS or not name.startswith(("_", "."))]
     if visible and not overwrite:
         raise JobError(
@@ -40,14 +50,12 @@ def check_free(folder: str, overwrite: bool) -> list[str]:
             f"the output {folder} holds {min(foreign)}, which no kubereduce job wrote there. "
             "output.overwrite replaces only an earlier job's files; choose another output.path."
         )
-    return [
-        name
-        for name in names
-        if name != SUCCESS and (name in earlier or (success and name.startswith(f"{BAD_RECORDS}/")))
-    ]
+    if success:
+        earlier |= {name for name in names if name.startswith(f"{BAD_RECORDS}/")}
+    return Contents(earlier=earlier & set(names) - {SUCCESS}, others=set(names) - earlier)
 
 
-def files_in(folder: str) -> list[str]:
+def _files_in(folder: str) -> list[str]:
     """All but the jobs' scratch data and history, which may be vast."""
     store, top = store_for(folder), join(folder, "")
     children = [name for name in store.children(folder) if name not in (TEMPORARY, HISTORY)]

@@ -1,10 +1,12 @@
 """Finding the scratch data of jobs, and giving it up."""
 
 import re
+from itertools import chain
 
 from kubereduce.errors import JobError
 from kubereduce.output.layout import CLAIMS, TEMPORARY, Layout
 from kubereduce.storage import join, store_for
+from kubereduce.storage.ahead import map_ahead
 
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -12,7 +14,7 @@ _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 def jobs_with_scratch(output: str) -> list[Layout]:
     """Known by their uids, since Hadoop and Spark keep a `_temporary` folder too."""
     folders = (join(output, TEMPORARY), join(output, CLAIMS))
-    names = {name for folder in folders for name in store_for(output).children(folder)}
+    names = set(chain.from_iterable(map_ahead(store_for(output).children, folders)))
     return [Layout(output, name) for name in sorted(names) if _UID.fullmatch(name)]
 
 

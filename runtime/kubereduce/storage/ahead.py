@@ -34,3 +34,11 @@ def open_ahead(
 ) -> Iterator[Iterator[Item]]:
     """The same streams, each with its first chunk fetched before its turn comes."""
     return map_ahead(lambda stream: chain(list(islice(stream, 1)), stream), streams, depth)
+
+
+def together(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+    """Two waits for the price of one. `first` runs in this thread, and its error comes first."""
+    pool = ThreadPoolExecutor(1)
+    other = pool.submit(second)
+    pool.shutdown(wait=False)
+    return first(), other.result()

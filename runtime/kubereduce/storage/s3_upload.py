@@ -12,7 +12,7 @@ from kubereduce.storage.s3_client import Client, bucket_and_key
 
 _PART_BYTES = 8 * 2**20
 _COPY_PART_BYTES = 2**30
-_PARTS_AT_ONCE = 3
+_PARTS_AT_ONCE = 4
 
 
 class Upload:

@@ -16,6 +16,7 @@ from kubereduce.shuffle import partition
 from kubereduce.shuffle.key_columns import check_keys
 from kubereduce.shuffle.memory import Loads, budget_for
 from kubereduce.shuffle.sections import write_sections
+from kubereduce.storage.ahead import together
 from kubereduce.storage.store import CHUNK_BYTES
 from kubereduce.tasks.handing import ALL, emit, read_handed
 from kubereduce.tasks.programs import load_program
@@ -27,7 +28,11 @@ _LOAD_A_REDUCER = 2**18
 
 
 def run_map(run: TaskRun) -> TaskResult:
-    program = load_program(run)
+    # The plan comes first, since it says where the code and the split are.
+    if run.plan.split_offsets:
+        program, _ = together(lambda: load_program(run), lambda: run.split)
+    else:
+        program = load_program(run)
     with tempfile.TemporaryFile() as set_aside:
         bad = BadRecords(run.spec.input.max_bad_records, set_aside)
         blocks = run.counting("MAP_INPUT_RECORDS", _blocks(run, bad))

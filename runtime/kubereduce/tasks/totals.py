@@ -9,6 +9,7 @@ from kubereduce.history import TaskResult
 from kubereduce.output.commit import Move
 from kubereduce.output.layout import BAD_RECORDS
 from kubereduce.protocol import Attempt, Phase
+from kubereduce.storage.ahead import together
 from kubereduce.storage.store import CHUNK_BYTES
 from kubereduce.tasks.run import TaskRun
 from kubereduce.tasks.step_plan import StepPlan
@@ -24,8 +25,10 @@ class Totals:
 
 
 def totals_after(run: TaskRun, step: int, plan: StepPlan) -> Totals:
-    maps = run.results_of(step, Phase.MAP)
-    reduces = run.results_of(step, Phase.REDUCE) if plan.reduces else {}
+    maps, reduces = together(
+        lambda: run.results_of(step, Phase.MAP),
+        lambda: run.results_of(step, Phase.REDUCE) if plan.reduces else {},
+    )
     counters = total([plan.counters, *(result.counters for result in (maps | reduces).values())])
     check_counter_limit(len(counters.keys() - BUILT_IN))
     files = [
