@@ -26,9 +26,21 @@ def main() -> None:
         line = sys.stdin.buffer.readline()
         if b"s3://" in line:
             prepare_store("s3://")
-    if line:
-        _run(json.loads(line))
+        request = json.loads(line or "{}")
+        if request and not request["spec"].get("code", {}).get("requirements"):
+            _warm_arrow()
+    if request:
+        _run(request)
     os._exit(0)
+
+
+def _warm_arrow() -> None:
+    """Its first use imports pandas, if that is installed. Requirements may name another version."""
+    import numpy as np
+    import pyarrow as pa
+
+    pa.array(np.arange(1))
+    pa.array([0])
 
 
 def _run(request: dict[str, Any]) -> None:
