@@ -11,6 +11,8 @@ import re
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks.data import FOLDER
+
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # As an installed wheel would be.
 compileall.compile_dir(Path(__file__).parents[1] / "runtime", quiet=1)
@@ -27,4 +29,5 @@ parser.add_argument(
 )
 parser.add_argument("--context", help="for roads: a cluster to run them on, with the chart's MinIO")
 options = parser.parse_args()
+FOLDER.mkdir(exist_ok=True)
 import_module(f"benchmarks.{options.suite}").main(options)

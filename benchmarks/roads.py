@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from benchmarks.data import FOLDER, file_of
 from benchmarks.measure import JOBS, KUBEREDUCE, OUTPUT, header, measure, median, row, settings
 from tests.support.proxy import FaultyProxy
@@ -20,8 +22,10 @@ SEED = 7
 EXAMPLE = ROOT / "examples/wordcount/job.yaml"
 SHAPES = [
     "dict values",
+    "dataclass values",
     "pickled values",
     "tuple keys",
+    "datetime keys",
     "mixed keys",
     "secondary sort",
     "two steps",
@@ -54,7 +58,12 @@ class Bench:
         self.server, self.options, self.bucket = server, options, server.new_bucket()
 
     def seconds(self, command, environment=None):
-        return median([measure(command, environment) for _ in range(self.options.runs)]).seconds
+        """Also notes in `store_cpu` how many seconds of a core MinIO took for each run."""
+        store, runs = psutil.Process(self.server.process.pid), self.options.runs
+        before = sum(store.cpu_times()[:2])
+        found = median([measure(command, environment) for _ in range(runs)])
+        self.store_cpu = (sum(store.cpu_times()[:2]) - before) / runs
+        return found.seconds
 
     def small_jobs(self):
         call = f"import kubereduce; kubereduce.run({str(EXAMPLE)!r}, output={str(OUTPUT)!r})"
@@ -85,7 +94,8 @@ class Bench:
                 row(roads[0].name, *(self.on(place, road) for road in roads for place in places))
 
     def store(self):
-        header("Seconds for 1 GB", "Disk", "MinIO", "MinIO by a proxy", "And 30 ms a request")
+        places = ("Disk", "MinIO", "MinIO's own CPU", "MinIO by a proxy", "And 30 ms a request")
+        header("Seconds for 1 GB", *places)
         for road in (
             Road("Word count", "wordcount.py", file_of("words", 1000, SEED)),
             Road("Sessions", "sessions.py", file_of("clicks", 1000, SEED)),
@@ -100,7 +110,9 @@ class Bench:
             for delay in (0, 0.03):
                 with FaultyProxy(self.server.endpoint, delay=delay) as proxy:
                     delayed.append(self.on("MinIO", road, AWS_ENDPOINT_URL=proxy.endpoint))
-            row(road.name, self.on("disk", road), self.on("MinIO", road), *delayed)
+            direct = self.on("MinIO", road)
+            store_cpu = self.store_cpu
+            row(road.name, self.on("disk", road), direct, store_cpu, *delayed)
 
     def streaming(self):
         source = file_of("records", 1000, SEED)

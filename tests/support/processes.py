@@ -31,6 +31,10 @@ class Server:
     def __exit__(self, *_):
         self.stop()
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def start(self):
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(

@@ -277,3 +277,15 @@ def test_a_task_loads_only_what_it_uses(task, unused):
     script = f"import sys, kubereduce.tasks.attempt, kubereduce.tasks.{task}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {*unused, "boto3", "kubernetes", "rich", "typer", "yaml"} & set(loaded)
+
+
+def test_a_task_keeps_arrow_and_numpy_to_one_thread(cli, write, monkeypatch):
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    code = """
+    import os
+    import pyarrow
+    def mapper(offset, line): yield pyarrow.cpu_count(), os.environ["OPENBLAS_NUM_THREADS"]
+    """
+    job = write("job.py", code)
+    assert cli("run", job, "--input", write("in.txt", "a"), "--output", "-").stdout == "1\t1\n"

@@ -58,6 +58,7 @@ def test_a_field_of_two_types_cannot_be_a_batch(tmp_path):
 
 
 FIELDS = ["1", "-0.5", "1e2", "1e999", "NaN", str(2**63), "true", "null", '"7"', '"\\udc00"', "[1]"]
+FIELDS += ["-0", "-0.0"]
 LINES = [f'{{"a":{field}}}' for field in FIELDS]
 LINES += ["{}", "{}{}", '{"b":{}', "}", '{"a":1,"a":2}', '{"b":01}', '{"b":"\\x"}', '{"b":[1,]}']
 

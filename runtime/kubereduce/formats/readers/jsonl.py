@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 from pydantic_core import from_json
 
-from kubereduce.arrays import bytes_of
+from kubereduce.arrays import FAR, bytes_of, spliced
 from kubereduce.columns import Pairs, dicts_of, to_column
 from kubereduce.errors import JobError
 from kubereduce.formats.blocks import Block
@@ -129,7 +129,7 @@ def _parse_columns(lines: pa.Array, schema: pa.Schema) -> pa.RecordBatch | None:
     # No value can go on from a closing brace to an opening one, so then none spans two lines.
     if not pc.all(pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}"))).as_py():
         return None
-    data = bytes_of(pc.binary_join_element_wise(lines, "", "\n"))
+    data = bytes_of(spliced(lines.view(pa.binary()), FAR, FAR, b"\n"))
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(data),
@@ -139,7 +139,14 @@ def _parse_columns(lines: pa.Array, schema: pa.Schema) -> pa.RecordBatch | None:
         table.validate(full=True)
     except pa.ArrowInvalid:
         return None
-    return table.combine_chunks().to_batches()[0] if len(table) == len(lines) else None
+    if len(table) != len(lines) or any(map(_has_negative_zero, table.columns)):
+        return None
+    return table.combine_chunks().to_batches()[0]
+
+
+def _has_negative_zero(column: pa.ChunkedArray) -> bool:
+    """It may have been written `-0`, which to Python is the int 0 and has no sign."""
+    return column.type == pa.float64() and pc.any(pc.is_in(column, pa.array([-0.0]))).as_py()
 
 
 def _parse(line: str) -> Any:
