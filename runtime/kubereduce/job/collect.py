@@ -6,8 +6,7 @@ from typing import Any
 
 from kubereduce import heartbeat
 from kubereduce.columns import Pairs
-from kubereduce.job.loops import Loop, loop_for, shape_of
-from kubereduce.job.yielded import as_pair
+from kubereduce.job.loops import Loop, loop_for, shapes_of
 
 _MOST_PAIRS = 8192
 _MOST_BYTES = 2**20
@@ -27,7 +26,7 @@ class Collector:
         while parts := self._take(self._loop, islice(pairs, self._most_pairs)):
             batch = Pairs.concat(parts)
             if not self._loop.is_exact:
-                self._loop = loop_for(shape_of(batch.keys), shape_of(batch.values), self._to_output)
+                self._loop = loop_for(*shapes_of(batch), self._to_output)
             # The loop does not measure keys, so batches grow only while they stay small.
             fitting = len(batch) * _MOST_BYTES // (batch.nbytes + 1)
             self._most_pairs = max(1, min(fitting, 4 * self._most_pairs, _MOST_PAIRS))
@@ -40,5 +39,5 @@ class Collector:
         parts = [loop.pairs_of(lists)] if lists[0] else []
         if misfit is not None:
             self._loop = self._general_loop
-            parts += self._take(self._loop, chain([as_pair(misfit, self._role)], pairs))
+            parts += self._take(self._loop, chain([misfit], pairs))
         return parts

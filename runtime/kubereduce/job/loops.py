@@ -29,17 +29,15 @@ _EXACT = {pa.string(): str, pa.binary(): bytes, pa.int64(): int, pa.float64(): f
 
 # Arguments are quicker to look up than built-in names.
 _SOURCE = """
-def fill(pairs, role, room, {lists}, type=type, tuple=tuple, str=str, int=int):
+def fill(pairs, role, room, {lists}, type=type, tuple=tuple, str=str, int=int, one=1):
     for pair in pairs:
-        if type(pair) is not tuple:
-            pair = as_pair(pair, role)
         try:
-            key, value = pair
 {checks}
-        except ValueError:
-            return pair
+        except (TypeError, ValueError):
+            return as_pair(pair, role)
 {keeping}
 """
+_CHECKED_PAIR = "pair if type(pair) is tuple else as_pair(pair, role)"
 _FREEZE = """
 if type({0}) not in SMALL:
     {0}, size = frozen_with_size({0})
@@ -52,8 +50,14 @@ class _Struct(NamedTuple):
     fields: tuple["Shape", ...]
 
 
+class _Constant(NamedTuple):
+    """1 or None in every pair, as where a job counts. It needs no list."""
+
+    value: int | None
+
+
 # None stands for any type.
-Shape = _Struct | type | None
+Shape = _Struct | _Constant | type | None
 
 
 class _Leaf(NamedTuple):
@@ -69,7 +73,9 @@ class Loop:
     def __init__(self, key: Shape, value: Shape, to_output: bool) -> None:
         self._shapes = key, value
         self.leaves: list[_Leaf] = []
-        self._checks: list[str] = []
+        # Unpacking takes "ab" for a pair, unless the checks that follow would refuse that.
+        is_unmistakable = key is str and value not in (str, None)
+        self._checks = [f"key, value = {'pair' if is_unmistakable else _CHECKED_PAIR}"]
         self._globals = dict(vars(yielded))
         self._take_apart("key", key)
         self._take_apart("value", value)
@@ -84,9 +90,12 @@ class Loop:
 
     def pairs_of(self, lists: list[list[Any]]) -> Pairs:
         columns = map(to_column, lists, (leaf.kind for leaf in self.leaves))
-        return Pairs(*(_put_together(shape, columns) for shape in self._shapes))
+        return Pairs(*(_put_together(shape, columns, len(lists[0])) for shape in self._shapes))
 
     def _take_apart(self, variable: str, shape: Shape) -> None:
+        if isinstance(shape, _Constant):
+            self._expect(f"{variable} is {'one' if shape.value else None}")
+            return
         if not isinstance(shape, _Struct):
             self.leaves.append(_Leaf(variable, shape))
             if shape:
@@ -106,7 +115,7 @@ class Loop:
             self._take_apart(item, field)
 
     def _expect(self, condition: str) -> None:
-        self._checks.append(f"if not ({condition}): return pair")
+        self._checks.append(f"if not ({condition}): return as_pair(pair, role)")
 
     def _keeping(self, to_output: bool) -> Iterator[str]:
         takes_room = False
@@ -126,13 +135,20 @@ class Loop:
 loop_for = lru_cache(64)(Loop)
 
 
-def shape_of(column: pa.Array) -> Shape:
+def shapes_of(pairs: Pairs) -> tuple[Shape, Shape]:
+    return _shape_of(pairs.keys, is_value=False), _shape_of(pairs.values, is_value=True)
+
+
+def _shape_of(column: pa.Array, is_value: bool) -> Shape:
     if pa.types.is_struct(column.type):
-        return _Struct(Form.of(column), tuple(map(shape_of, column.flatten())))
+        return _Struct(Form.of(column), tuple(_shape_of(f, is_value) for f in column.flatten()))
+    for constant in (1, None) if is_value else ():
+        if column.equals(pa.repeat(constant, len(column))):
+            return _Constant(constant)
     return None if column.null_count else _EXACT.get(column.type)
 
 
-def _put_together(shape: Shape, columns: Iterator[pa.Array]) -> pa.Array:
+def _put_together(shape: Shape, columns: Iterator[pa.Array], rows: int) -> pa.Array:
     if isinstance(shape, _Struct):
-        return shape.form.column([_put_together(field, columns) for field in shape.fields])
-    return next(columns)
+        return shape.form.column([_put_together(field, columns, rows) for field in shape.fields])
+    return pa.repeat(shape.value, rows) if isinstance(shape, _Constant) else next(columns)

@@ -51,6 +51,10 @@ def test_pairs_keep_their_types_and_order_however_their_shape_changes(stretches,
     ("usual", "odd"),
     [
         (1, True),
+        (1, 1.0),
+        (1, 2),
+        (2, True),
+        (None, 0),
         (1, 2**70),
         (1.5, 1),
         ("a", b"a"),
@@ -112,10 +116,16 @@ def test_a_class_that_another_task_could_not_find_is_refused():
         collected([("key", namedtuple("Local", "x")(1))])
 
 
-@pytest.mark.parametrize("wrong", ["ab", None, ("a",), ("a", "b", "c"), {"a", "b"}])
-def test_what_is_no_pair_is_refused_after_many_that_were(wrong):
+@pytest.mark.parametrize("usual", [("a", "b"), ("a", 1), ("a", None), (1, 2)])
+@pytest.mark.parametrize("wrong", ["ab", b"ab", None, ("a",), ("a", 1, 1), {"a": 1, "b": 1}])
+def test_what_is_no_pair_is_refused_after_many_that_were(usual, wrong):
     with pytest.raises(MisuseError, match="yield key, value"):
-        collected([("a", "b")] * SETTLED + [wrong])
+        collected([usual] * SETTLED + [wrong])
+
+
+@pytest.mark.parametrize("value", ["b", 1, 2])
+def test_a_list_of_two_is_a_pair(value):
+    assert collected([["a", value]] * 2 * SETTLED) == [("a", value)] * 2 * SETTLED
 
 
 @pytest.mark.parametrize("holding", [lambda x: x, lambda x: (1, x), lambda x: [x]])
