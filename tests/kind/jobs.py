@@ -18,15 +18,6 @@ from tests.support.waiting import wait_for
 CLUSTER = "kubereduce-test"
 WORKERS = {f"{CLUSTER}-worker", f"{CLUSTER}-worker2"}
 
-WORD_COUNT = """
-def mapper(offset, line):
-    for word in line.split():
-        yield word, 1
-
-def reducer(word, counts):
-    yield word, sum(counts)
-"""
-
 
 def kubereduce(command, *arguments, **options):
     """A command aimed at the test cluster."""

@@ -6,8 +6,9 @@ from textwrap import dedent
 
 import pytest
 
-from tests.kind.jobs import WORD_COUNT, kubereduce
+from tests.kind.jobs import kubereduce
 from tests.support.commands import KUBEREDUCE, parts_in
+from tests.support.engine import WORD_COUNT
 from tests.support.tools import ROOT, run
 
 EXAMPLES = ROOT / "examples"

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.kind.jobs import WORD_COUNT, attempt_of, containerd, kubereduce, until
+from tests.kind.jobs import attempt_of, containerd, kubereduce, until
+from tests.support.engine import WORD_COUNT
 from tests.support.tools import ROOT
 
 LINES = ["0 a", "1 a"]
