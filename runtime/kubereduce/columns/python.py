@@ -4,7 +4,6 @@ import dataclasses
 import pickle
 import struct
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import date, datetime
 from itertools import chain
 from operator import countOf, itemgetter
@@ -20,7 +19,6 @@ from kubereduce.columns.structs import Form, family_of
 PICKLED = pa.large_binary()
 
 _EXACT_TYPES = {
-    NoneType: pa.null(),
     str: pa.string(),
     bytes: pa.binary(),
     int: pa.int64(),
@@ -30,8 +28,8 @@ _EXACT_TYPES = {
 }
 # `struct` packs these three times as fast as Arrow converts them.
 _PACKED_AS = {int: "q", float: "d"}
-# A column for each item of an embedding would cost more than pickling it.
-_MOST_FIELDS = 200
+# Counting those of nested tuples. A column for each item of a matrix costs more than pickling it.
+MOST_FIELDS = 200
 
 
 class Snapshot(bytes):
@@ -40,38 +38,52 @@ class Snapshot(bytes):
     __slots__ = ()
 
 
-def to_column(items: list[Any], type_of_all: type | None = None) -> pa.Array:
+def to_column(
+    items: list[Any], type_of_all: type | None = None, most_fields: int = MOST_FIELDS
+) -> pa.Array:
     """Not by Arrow's own inference, which turns 1 into 1.0 beside 2.5, and tuples into lists."""
     kinds = {type_of_all} if type_of_all else _all_of(type, items)
-    kind, *others = kinds - {NoneType} or {NoneType}
-    if others:
-        return pickled(items)
-    if exact := type_of_datetimes(items) if kind is datetime else _EXACT_TYPES.get(kind):
-        # 2**70, or half a surrogate pair.
-        with suppress(struct.error, OverflowError, UnicodeEncodeError):
-            if kind not in _PACKED_AS or NoneType in kinds:
-                return pa.array(items, exact)
-            data = struct.Struct(f"{len(items)}{_PACKED_AS[kind]}").pack(*items)
-            return pa.Array.from_buffers(exact, len(items), [None, pa.py_buffer(data)])
-    elif NoneType not in kinds and (family := family_of(kind)):
-        rows = items if issubclass(kind, family) else list(map(vars, items))
-        if form := _shared_form(kind, rows):
-            places = form.names or range(len(rows[0]))
-            return form.column([to_column([*map(itemgetter(place), rows)]) for place in places])
-    return pickled(items)
+    has_none = NoneType in kinds
+    kinds.discard(NoneType)
+    if not kinds:
+        return pa.nulls(len(items))
+    column = None
+    if len(kinds) == 1:
+        (kind,) = kinds
+        if not family_of(kind):
+            column = _plain_column(items, kind, has_none)
+        elif not has_none:
+            column = _struct_column(items, kind, most_fields)
+    return pickled(items) if column is None else column
 
 
-def _shared_form(kind: type, rows: list[Any]) -> Form | None:
-    """If all these tuples have one width, or all these dicts the same keys in one order."""
-    first = rows[0]
-    if not 0 < len(first) <= _MOST_FIELDS or len(_all_of(len, rows)) > 1:
+def _plain_column(items: list[Any], kind: type, has_none: bool) -> pa.Array | None:
+    exact = type_of_datetimes(items) if kind is datetime else _EXACT_TYPES.get(kind)
+    if exact is None:
         return None
-    if isinstance(first, tuple):
-        return Form(kind)
-    names = [*first] if kind is dict else [field.name for field in dataclasses.fields(kind)]
-    found = list(chain.from_iterable(rows))
-    are_alike = found == names * len(rows) and _all_of(type, found) == {str}
-    return Form(kind, tuple(names)) if are_alike and all(map(str.isprintable, names)) else None
+    try:
+        if has_none or kind not in _PACKED_AS:
+            return pa.array(items, exact)
+        data = struct.Struct(f"{len(items)}{_PACKED_AS[kind]}").pack(*items)
+        return pa.Array.from_buffers(exact, len(items), [None, pa.py_buffer(data)])
+    except (struct.error, OverflowError, UnicodeEncodeError):  # 2**70, or half a surrogate pair.
+        return None
+
+
+def _struct_column(items: list[Any], kind: Any, most_fields: int) -> pa.Array | None:
+    """If all these tuples have one width, or all these dicts the same keys in one order."""
+    rows = items if issubclass(kind, tuple | dict) else list(map(vars, items))
+    width, names = len(rows[0]), None
+    if not 0 < width <= most_fields or len(_all_of(len, rows)) > 1:
+        return None
+    if not issubclass(kind, tuple):
+        names = (*rows[0],) if kind is dict else tuple(f.name for f in dataclasses.fields(kind))
+        found = list(chain.from_iterable(rows))
+        are_alike = found == [*names] * len(rows) and _all_of(type, found) == {str}
+        if not (are_alike and all(map(str.isprintable, names))):
+            return None
+    fields = ([*map(itemgetter(place), rows)] for place in names or range(width))
+    return Form(kind, names).column([to_column(f, None, most_fields // width) for f in fields])
 
 
 def _all_of(measure: Callable[[Any], Any], items: list[Any]) -> set[Any]:

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
+# A class that has any of these of its own is left to pickle.
+_TUPLE_METHODS = ("__len__", "__iter__", "__getitem__", "__reduce__", "__reduce_ex__")
 _WAYS_TO_PICKLE = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__slots__")
 
 
@@ -75,9 +77,8 @@ def family_of(kind: type) -> type | None:
     if kind in (tuple, dict):
         return kind
     if issubclass(kind, tuple):
-        is_named_tuple = hasattr(kind, "_fields") and not kind.__dictoffset__
-        return tuple if is_named_tuple and _can_be_found(kind) else None
-    is_dataclass = kind is not object and all(map(_is_plain, kind.__mro__[:-1]))
+        return tuple if _is_plain_named_tuple(kind) and _can_be_found(kind) else None
+    is_dataclass = kind is not object and all(map(_is_plain_dataclass, kind.__mro__[:-1]))
     return dict if is_dataclass and _can_be_found(kind) else None
 
 
@@ -87,7 +88,13 @@ def instance_of(dataclass: type, attributes: dict[str, Any]) -> Any:
     return instance
 
 
-def _is_plain(kind: type) -> bool:
+def _is_plain_named_tuple(kind: type) -> bool:
+    has_attributes = bool(kind.__dictoffset__)
+    is_unchanged = all(getattr(kind, name) is getattr(tuple, name) for name in _TUPLE_METHODS)
+    return hasattr(kind, "_fields") and is_unchanged and not has_attributes
+
+
+def _is_plain_dataclass(kind: type) -> bool:
     return dataclasses.is_dataclass(kind) and vars(kind).keys().isdisjoint(_WAYS_TO_PICKLE)
 
 

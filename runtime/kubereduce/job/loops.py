@@ -23,7 +23,7 @@ import pyarrow as pa
 
 from kubereduce.columns import Pairs, to_column
 from kubereduce.columns.structs import Form
-from kubereduce.job import yielded
+from kubereduce.job.yielded import FIXED, SMALL, as_pair, frozen_with_size
 
 _EXACT = {pa.string(): str, pa.binary(): bytes, pa.int64(): int, pa.float64(): float}
 
@@ -33,14 +33,15 @@ def fill(pairs, role, room, {lists}, type=type, tuple=tuple, str=str, int=int, o
     for pair in pairs:
         try:
 {checks}
-        except (TypeError, ValueError):
+        except (TypeError, ValueError):  # It does not unpack to that width.
             return as_pair(pair, role)
 {keeping}
 """
 _CHECKED_PAIR = "pair if type(pair) is tuple else as_pair(pair, role)"
+_HELPERS = {"FIXED": FIXED, "SMALL": SMALL, "as_pair": as_pair, "freeze": frozen_with_size}
 _FREEZE = """
 if type({0}) not in SMALL:
-    {0}, size = frozen_with_size({0})
+    {0}, size = freeze({0})
     room -= size
 """
 
@@ -76,7 +77,7 @@ class Loop:
         # Unpacking takes "ab" for a pair, unless the checks that follow would refuse that.
         is_unmistakable = key is str and value not in (str, None)
         self._checks = [f"key, value = {'pair' if is_unmistakable else _CHECKED_PAIR}"]
-        self._globals = dict(vars(yielded))
+        self._globals: dict[str, Any] = {**_HELPERS}
         self._take_apart("key", key)
         self._take_apart("value", value)
         self.is_exact = all(leaf.kind for leaf in self.leaves)
@@ -100,6 +101,9 @@ class Loop:
             self.leaves.append(_Leaf(variable, shape))
             if shape:
                 self._expect(f"type({variable}) is {shape.__name__}")
+            elif variable not in ("key", "value"):
+                # Whatever is more than one plain field is taken as a whole, by the general loop.
+                self._expect(f"type({variable}) in FIXED")
             return
         kind, names = shape.form
         self._globals[f"type_of_{variable}"] = kind

@@ -3,21 +3,22 @@
 import inspect
 import pickle
 import reprlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from types import NoneType
 from typing import Any
 
 from kubereduce.columns import Snapshot
+from kubereduce.columns.python import MOST_FIELDS
 from kubereduce.columns.structs import family_of, instance_of
 from kubereduce.errors import MisuseError
 
 # These never change, and their size is of no account.
 SMALL = frozenset({int, float, bool, NoneType, date, datetime, timedelta, Decimal})
 _SIZED = frozenset({str, bytes, Snapshot})
+FIXED = SMALL | _SIZED
 _BYTES_AN_ITEM = 8
-_DEEPEST = 3
 
 
 def as_generator(function: Callable[..., Any], role: str) -> Callable[..., Iterator[Any]]:
@@ -47,7 +48,7 @@ def as_pair(yielded: Any, role: str) -> tuple[Any, Any]:
 
 def frozen(value: Any) -> Any:
     """The value as it is now, whatever the job does to it next."""
-    return value if type(value) in SMALL else frozen_with_size(value)[0]
+    return value if type(value) in FIXED else frozen_with_size(value)[0]
 
 
 def frozen_with_size(value: Any) -> tuple[Any, int]:
@@ -57,7 +58,7 @@ def frozen_with_size(value: Any) -> tuple[Any, int]:
         return value, len(value)
     if family := family_of(kind):
         items = value if family is tuple else (value if kind is dict else vars(value)).values()
-        if (size := _size_if_fixed(items, _DEEPEST)) is not None:
+        if (size := _size_if_fixed(items, MOST_FIELDS)) is not None:
             if family is tuple:
                 return value, size
             return (value.copy() if kind is dict else instance_of(kind, vars(value).copy())), size
@@ -70,7 +71,7 @@ def frozen_with_size(value: Any) -> tuple[Any, int]:
     return snapshot, len(snapshot)
 
 
-def _size_if_fixed(items: Iterable[Any], depth: int) -> int | None:
+def _size_if_fixed(items: Collection[Any], most_fields: int) -> int | None:
     size = 0
     for item in items:
         kind = type(item)
@@ -78,7 +79,9 @@ def _size_if_fixed(items: Iterable[Any], depth: int) -> int | None:
             size += len(item)
         elif kind in SMALL:
             size += _BYTES_AN_ITEM
-        elif kind is tuple and depth and (inner := _size_if_fixed(item, depth - 1)) is not None:
+        elif kind is tuple and len(item) <= (share := most_fields // (len(items) + 1)):
+            if (inner := _size_if_fixed(item, share)) is None:
+                return None
             size += inner
         else:
             return None

@@ -44,15 +44,16 @@ def check_free(folder: str, overwrite: bool) -> Contents:
             "or set output.overwrite to replace an earlier job's output."
         )
     success = read_success(folder) if SUCCESS in names else None
-    earlier = {SUCCESS, *success.files} if success else set()
-    if foreign := [name for name in visible if name not in earlier]:
+    listed = {SUCCESS, *success.files} if success else set()
+    if foreign := [name for name in visible if name not in listed]:
         raise JobError(
             f"the output {folder} holds {min(foreign)}, which no kubereduce job wrote there. "
             "output.overwrite replaces only an earlier job's files; choose another output.path."
         )
-    if success:
-        earlier |= {name for name in names if name.startswith(f"{BAD_RECORDS}/")}
-    return Contents(earlier=earlier & set(names) - {SUCCESS}, others=set(names) - earlier)
+    files = set(names) - {SUCCESS}
+    bad_records = {name for name in files if success and name.startswith(f"{BAD_RECORDS}/")}
+    others = files - listed - bad_records
+    return Contents(earlier=files - others, others=others)
 
 
 def _files_in(folder: str) -> list[str]:

@@ -37,7 +37,9 @@ def open_ahead(
 
 
 def together(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
-    """Two waits for the price of one. `first` runs in this thread, and its error comes first."""
+    """Two waits in the time of one. `first` runs in this thread; if it fails, `second` is left
+    to itself, so it should only read.
+    """
     pool = ThreadPoolExecutor(1)
     other = pool.submit(second)
     pool.shutdown(wait=False)

@@ -28,8 +28,8 @@ _LOAD_A_REDUCER = 2**18
 
 
 def run_map(run: TaskRun) -> TaskResult:
-    # The plan comes first, since it says where the code and the split are.
     if run.plan.split_offsets:
+        # The run keeps the split, which is fetched here while the code loads.
         program, _ = together(lambda: load_program(run), lambda: run.split)
     else:
         program = load_program(run)

@@ -31,6 +31,13 @@ class Labelled(Point):
     pass
 
 
+class Span(Point):
+    __slots__ = ()
+
+    def __len__(self):
+        return self.y - self.x
+
+
 def collected(pairs, to_output=False):
     batches = Collector("mapper", to_output).batches(iter(pairs))
     return [p for b in batches for p in zip(to_python(b.keys), to_python(b.values), strict=True)]
@@ -109,6 +116,25 @@ def test_an_attribute_that_is_no_field_is_kept(make):
     odd.note = "kept"
     _, last = collected([("key", make())] * SETTLED + [("key", odd)])[-1]
     assert (type(last), last, last.note) == (type(odd), odd, "kept")
+
+
+def test_a_named_tuple_with_a_length_of_its_own_keeps_all_its_fields():
+    _, last = collected([("key", Span(0, 1))] * SETTLED)[-1]
+    assert (type(last), last.x, last.y) == (Span, 0, 1)
+
+
+def test_fields_that_refer_to_one_object_still_do():
+    shared = [1]
+    usual = [("key", (1, 1)), ("key", (None, None))] * SETTLED
+    _, (first, second) = collected([*usual, ("key", (shared, shared))])[-1]
+    assert first is second
+
+
+def test_a_matrix_does_not_become_a_column_for_each_number():
+    matrix = ((0.5,) * 100,) * 100
+    for batch in Collector("mapper", False).batches(repeat((matrix, matrix), SETTLED)):
+        assert "double" not in f"{batch.keys.type} {batch.values.type}"
+        assert to_python(batch.keys) == to_python(batch.values) == [matrix] * len(batch)
 
 
 def test_a_class_that_another_task_could_not_find_is_refused():
