@@ -58,11 +58,15 @@ def main(options):
         for job, by_system in medians.items():
             if by_system.keys() & systems:
                 cells = (by_system.get(system) for system in systems)
-                row(job, *(f"{m.seconds:.2f} s, {m.memory:.0f} MB" if m else "" for m in cells))
+                row(job, *(_cell(found) if found else "" for found in cells))
     seconds = {
         job: {s: by[s].seconds for s in PER_RECORD if s in by} for job, by in medians.items()
     }
     (FOLDER / f"compare-{megabytes}.svg").write_text(chart(seconds))
+
+
+def _cell(found):
+    return f"{found.seconds:.2f} s, {found.memory:.0f} MB, {found.cores:.1f} cores"
 
 
 def _is_out_of_the_race(system, measures):

@@ -26,6 +26,8 @@ class Measure(NamedTuple):
     # Resident, in MB: of all its processes together, and of the largest one.
     memory: float
     largest: float
+    # How many the machine had busy, on average. It shows a system that is set up to use only one.
+    cores: float
 
 
 def measure(command, environment=None):
@@ -34,6 +36,7 @@ def measure(command, environment=None):
     os.sync()
     peaks, ended = [0, 0], threading.Event()
     with tempfile.TemporaryFile() as log:
+        psutil.cpu_percent()
         began = time.perf_counter()
         process = subprocess.Popen(
             list(map(str, command)), stdout=log, stderr=log, env=os.environ | (environment or {})
@@ -41,11 +44,12 @@ def measure(command, environment=None):
         threading.Thread(target=_watch, args=(psutil.Process(process.pid), peaks, ended)).start()
         process.wait()
         seconds = time.perf_counter() - began
+        cores = psutil.cpu_percent() / 100 * psutil.cpu_count()
         ended.set()
         if process.returncode:
             log.seek(0)
             raise RuntimeError(f"{command} failed:\n{log.read().decode()[-3000:]}")
-    return Measure(seconds, *(peak / 1e6 for peak in peaks))
+    return Measure(seconds, *(peak / 1e6 for peak in peaks), cores)
 
 
 def median(measures):

@@ -5,6 +5,10 @@ import sys
 import dask
 import dask.bag
 
+# Dask rounds the number of blocks down, so at 128 MiB it would read 256 MB on one core. For
+# sessions that is its best: merging the blocks' lists costs more than a second core saves.
+BLOCK_BYTES = {"wordcount": 128_000_000, "salaries": 64_000_000, "sessions": None}
+
 
 def salary(line):
     _, org, amount = line.split(",")
@@ -47,6 +51,6 @@ def pairs_of(job, lines):
 
 if __name__ == "__main__":
     job, source, output = sys.argv[1:]
-    dask.config.set(scheduler="processes", num_workers=2)
-    pairs = pairs_of(job, dask.bag.read_text(source, blocksize="128MiB"))
+    dask.config.set(scheduler="processes", num_workers=2, chunksize=1)
+    pairs = pairs_of(job, dask.bag.read_text(source, blocksize=BLOCK_BYTES[job]))
     pairs.starmap("{}\t{}".format).to_textfiles(f"{output}/part-*", last_endline=True)
