@@ -52,6 +52,10 @@ def spliced(strings: pa.Array, start: int, stop: int, new: bytes = b"") -> pa.Ar
     return pc.binary_replace_slice(strings, start, stop, new)
 
 
+def terminated(lines: pa.Array) -> memoryview:
+    return memoryview(bytes_of(spliced(lines, FAR, FAR, b"\n"))).cast("B")
+
+
 def holds_any(strings: pa.Array, characters: bytes) -> bool:
     """Far quicker than a search value by value, which is needed only when this is true."""
     return any(map(bytes_of(strings).to_pybytes().__contains__, characters))

@@ -18,7 +18,7 @@ from kubereduce.columns.structs import Form, family_of
 # Real bytes are always `binary`, which leaves this type free to mean "pickled".
 PICKLED = pa.large_binary()
 
-_EXACT_TYPES = {
+EXACT_TYPES = {
     str: pa.string(),
     bytes: pa.binary(),
     int: pa.int64(),
@@ -58,7 +58,7 @@ def to_column(
 
 
 def _plain_column(items: list[Any], kind: type, has_none: bool) -> pa.Array | None:
-    exact = type_of_datetimes(items) if kind is datetime else _EXACT_TYPES.get(kind)
+    exact = type_of_datetimes(items) if kind is datetime else EXACT_TYPES.get(kind)
     if exact is None:
         return None
     try:

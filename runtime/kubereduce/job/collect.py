@@ -6,7 +6,7 @@ from typing import Any
 
 from kubereduce import heartbeat
 from kubereduce.columns import Pairs
-from kubereduce.job.loops import Loop, loop_for, shapes_of
+from kubereduce.job.loops import loop_for, shapes_of
 
 _MOST_PAIRS = 8192
 _MOST_BYTES = 2**20
@@ -23,7 +23,7 @@ class Collector:
         self._loop = self._general_loop = loop_for(None, None, to_output)
 
     def batches(self, pairs: Iterator[Any]) -> Iterator[Pairs]:
-        while parts := self._take(self._loop, islice(pairs, self._most_pairs)):
+        while parts := self._take(islice(pairs, self._most_pairs)):
             batch = Pairs.concat(parts)
             if not self._loop.is_exact:
                 self._loop = loop_for(*shapes_of(batch), self._to_output)
@@ -32,12 +32,13 @@ class Collector:
             self._most_pairs = max(1, min(fitting, 4 * self._most_pairs, _MOST_PAIRS))
             yield batch
 
-    def _take(self, loop: Loop, pairs: Iterator[Any]) -> list[Pairs]:
+    def _take(self, pairs: Iterator[Any]) -> list[Pairs]:
+        loop = self._loop
         lists: list[list[Any]] = [[] for _ in loop.leaves]
         heartbeat.watch(self._role, lists[0])
         misfit = loop.fill(pairs, self._role, _MOST_BYTES, *lists)
         parts = [loop.pairs_of(lists)] if lists[0] else []
         if misfit is not None:
             self._loop = self._general_loop
-            parts += self._take(self._loop, chain([misfit], pairs))
+            parts += self._take(chain([misfit], pairs))
         return parts

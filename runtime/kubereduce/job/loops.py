@@ -22,10 +22,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from kubereduce.columns import Pairs, to_column
+from kubereduce.columns.python import EXACT_TYPES
 from kubereduce.columns.structs import Form
 from kubereduce.job.yielded import FIXED, SMALL, as_pair, frozen_with_size
 
-_EXACT = {pa.string(): str, pa.binary(): bytes, pa.int64(): int, pa.float64(): float}
+_EXACT = {EXACT_TYPES[kind]: kind for kind in (str, bytes, int, float)}
 
 # Arguments are quicker to look up than built-in names.
 _SOURCE = """

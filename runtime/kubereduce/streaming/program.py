@@ -5,10 +5,10 @@ from itertools import groupby
 
 import pyarrow as pa
 
+from kubereduce.arrays import terminated
 from kubereduce.columns import Pairs, tuples_of
 from kubereduce.formats.blocks import Block
 from kubereduce.formats.framing import Lines, cut_frames
-from kubereduce.formats.writers.format import terminated
 from kubereduce.job.bad_records import BadRecords
 from kubereduce.job.program import Program
 from kubereduce.shuffle.groups import Groups

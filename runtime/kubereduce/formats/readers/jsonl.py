@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 from pydantic_core import from_json
 
-from kubereduce.arrays import FAR, bytes_of, spliced
+from kubereduce.arrays import terminated
 from kubereduce.columns import Pairs, dicts_of, to_column
 from kubereduce.errors import JobError
 from kubereduce.formats.blocks import Block
@@ -129,7 +129,7 @@ def _parse_columns(lines: pa.Array, schema: pa.Schema) -> pa.RecordBatch | None:
     # No value can go on from a closing brace to an opening one, so then none spans two lines.
     if not pc.all(pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}"))).as_py():
         return None
-    data = bytes_of(spliced(lines.view(pa.binary()), FAR, FAR, b"\n"))
+    data = terminated(lines.view(pa.binary()))
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(data),

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kubereduce.arrays import holds_any
+from kubereduce.arrays import holds_any, terminated
 from kubereduce.formats.compression import SinkFile, compressed
 from kubereduce.formats.conversion import texts_of
 from kubereduce.formats.values import as_string
-from kubereduce.formats.writers.format import Format, Write, join, terminated
+from kubereduce.formats.writers.format import Format, Write, join
 
 _SPECIAL = '",\r\n'
 # In the header and in a lone column, these would be taken for the delimiter.

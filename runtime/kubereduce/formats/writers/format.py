@@ -9,7 +9,7 @@ from typing import ClassVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kubereduce.arrays import FAR, bytes_of, spliced
+from kubereduce.arrays import terminated
 from kubereduce.columns import Pairs
 from kubereduce.formats.compression import SUFFIXES, SinkFile, compressed
 from kubereduce.spec.data import Output
@@ -99,7 +99,3 @@ def join(texts: list[pa.Array], separator: bytes, rows: int) -> pa.Array:
     if len(texts) > 1:
         return pc.binary_join_element_wise(*texts, separator, null_handling="replace")
     return texts[0].fill_null(b"") if texts else pa.repeat(b"", rows)
-
-
-def terminated(lines: pa.Array) -> memoryview:
-    return memoryview(bytes_of(spliced(lines, FAR, FAR, b"\n"))).cast("B")
