@@ -1,5 +1,7 @@
 """What only real kubelets and controllers show: memory limits, stalls, deletions and upgrades."""
 
+import time
+
 import pytest
 
 from tests.kind.jobs import CLUSTER, attempt_of, containerd, kubereduce, until
@@ -75,6 +77,23 @@ def test_suspending_frees_the_pods_and_keeps_the_finished_work(jobs, gate, pod_h
     assert job.text() == COUNTS
     attempts = sorted(map(attempt_of, pod_history.pods(job, "map")))
     assert attempts == ["s1-map-0-0", "s1-map-1-0", "s1-map-1-1"]
+
+
+def test_a_job_outlives_a_minute_without_its_store(kube, jobs):
+    lines = [f"{number} a" for number in range(4)]
+    job = jobs.start("outage", WORD_COUNT, lines, maxAttempts=1, parallelism=2)
+    job.reach(lambda status: status.maps.running)
+    release = kube.within("kubereduce")
+    release.kubectl("scale", "deployment/kubereduce-minio", "--replicas=0")
+    try:
+        selector = "--selector=app.kubernetes.io/component=minio"
+        until(lambda: not release.get("pods", selector)["items"], "the store to go")
+        time.sleep(60)
+        assert not job.status().finished
+    finally:
+        release.kubectl("scale", "deployment/kubereduce-minio", "--replicas=1")
+    assert not job.succeed().progress.recent_failures
+    assert kubereduce("cat", job.name).stdout == "0\t1\n1\t1\n2\t1\n3\t1\na\t4\n"
 
 
 def test_a_retry_continues_from_the_finished_tasks(jobs, pod_history):

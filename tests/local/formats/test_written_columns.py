@@ -80,6 +80,9 @@ def printed(folder, *tasks, **settings):
         ([("k", {"b": 1, "a": 2}), (None, {"a": 4, "b": 3})], "k\t1\t2\n\t3\t4\n"),
         ([(None, 1), ("a", 2), (None, 3)], "\t1\na\t2\n\t3\n"),
         ([(None, 1), (("a", "b"), 2), (None, 3)], "\t\t1\na\tb\t2\n\t\t3\n"),
+        ([(("c",), 2), (("a", "b"), 1), ("all", 3)], "c\t\t2\na\tb\t1\nall\t\t3\n"),
+        ([("all", 3), (("a", "b"), (1, 2)), ("x", None)], "all\t\t3\na\tb\t1\t2\nx\n"),
+        ([("a", None), (("a", "b"), None)], "a\na\tb\n"),
         ([(None, None), ("a\tb", None)], "\na\tb\n"),
         ([(None, "a\tb"), (None, "c")], "a\tb\nc\n"),
         ([("k", {"a": 1}), ("l", {"b": 3, "a": 2}), ("m", {"a": 4})], "k\t1\nl\t2\t3\nm\t4\n"),
@@ -114,6 +117,12 @@ def test_output_columns_place_the_entries_of_different_dicts_in_text():
     assert text_of([("x", {"b": 2}), (None, {"a": 1})], columns=columns) == "x\t\t2\n\t1\t\n"
     with pytest.raises(JobError, match="holds a tab"):
         text_of([("x", {"a": "\t"})], columns=columns)
+
+
+@pytest.mark.parametrize("short", [("a", ("b", 1)), ("a", "b\tc"), (None, "b\tc")])
+def test_the_commit_does_not_guess_where_a_short_key_ends(short):
+    with pytest.raises(JobError, match="Give every key 2 fields"):
+        text_of([short, (("a", "b"), 1)])
 
 
 def test_the_commit_does_not_guess_which_lines_hold_dicts():

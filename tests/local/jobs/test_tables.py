@@ -55,6 +55,25 @@ def test_columns_in_another_order_or_of_only_nulls_take_the_tables_schema(add, t
     assert "c" in add({"day": 3, "c": 1, "a": 2}, output__format=kind).error
 
 
+def test_json_lines_may_add_fields_to_a_table_but_not_contradict_it(add, tmp_path):
+    jsonl = {"output__format": "jsonl", "output__compression": "gzip"}
+    add({"day": 1, "a": 1, "b": "x"}, **jsonl)
+    assert "'a': {'str'}" in add({"day": 2, "a": "one", "b": "x"}, **jsonl).error
+    assert "output.columns" in add({"day": 2, "c": 1, "d": "x"}, **jsonl).error
+    assert len(add({"day": 2, "a": 1.5, "b": None, "c": 1}, **jsonl).success.files) == 2
+
+
+def test_text_of_another_width_cannot_join_a_table(tmp_path):
+    def add(line):
+        code = "def mapper(_, line): yield line, (1,) * int(line[-1])"
+        table = {"output__partitionBy": ["key"], "output__otherPartitions": "keep"}
+        return new_job(tmp_path, code, line, output__overwrite=True, **table).run()
+
+    add("a1")
+    assert "has 2 as columns, but the table" in add("b2").error
+    assert len(add("b1").success.files) == 2
+
+
 def test_a_table_that_lacks_a_part_is_mended_by_writing_that_partition(add, tmp_path):
     lost = add({"day": 1, "a": 1, "b": "x"}, {"day": 2, "a": 2, "b": "y"}).success.files[0]
     (tmp_path / "table" / lost).unlink()

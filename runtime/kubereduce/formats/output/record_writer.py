@@ -60,7 +60,7 @@ class RowOutputFormat(OutputFormat):
         """Join encoded fields into a struct array."""
         return rows_of(fields, count)
 
-    def encode_pairs(self, pairs: Pairs, folders: pa.Array | None) -> pa.Array | None:
+    def encode_pairs(self, pairs: Pairs) -> pa.Array | None:
         """Return the rows by a faster way than field by field, or None if there is none."""
         return None
 
@@ -147,10 +147,7 @@ class RecordWriter:
     def _encode(self, pairs: Pairs) -> tuple[pa.Array, pa.Array | None]:
         """Return each pair's row, and its folder if there are partitions."""
         folders = self._folders(pairs) if self._output.partition_by else None
-        if (
-            not self._output.columns
-            and (rows := self._format.encode_pairs(pairs, folders)) is not None
-        ):
+        if not self._output.columns and (rows := self._format.encode_pairs(pairs)) is not None:
             return rows, folders
         try:
             return self._encode_dense(by_shape(pairs)), folders

@@ -2,15 +2,15 @@
 
 import json
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kubereduce.columns import PICKLED, Pairs, dict_keys, to_python
-from kubereduce.columns.buffers import holds_any
+from kubereduce.columns.buffers import FAR, holds_any, mask_of
 from kubereduce.errors import JobError, UsageError
 from kubereduce.formats.casting import texts_of
 from kubereduce.formats.compression import SinkFile, compressed, decompress
@@ -31,12 +31,14 @@ class TextSchema(NamedTuple):
     # The order of the entries, where keys or values are dicts.
     key_names: list[str]
     value_names: list[str]
-    # The number of fields in the first key that has any.
-    key_width: int
-    # The part starts with this many lines that have no column for their key; -1 means all.
-    keyless_lines: int
-    # Whether each dict's entries are at the same place in every line.
-    is_regular: bool
+    # Each is the number of fields in the key and in the value of some line.
+    shapes: list[tuple[int, int]]
+    # Whether the commit can tell where each line's key ends, and where its dicts' entries are.
+    can_split: bool = True
+    can_reorder: bool = True
+
+    def has_short_keys(self, key_width: int) -> bool:
+        return any(keys < key_width and values for keys, values in self.shapes)
 
     def pack(self) -> str:
         return json.dumps(self)
@@ -70,28 +72,21 @@ def misplaced_tab(field: bytes) -> JobError:
     )
 
 
-def _pad_keys(blocks: Iterator[bytes], schema: TextSchema) -> Iterator[bytes]:
-    left, tabs = schema.keyless_lines, b"\t" * schema.key_width
-    for block in blocks:
-        *lines, rest = block.split(b"\n", left)
-        left -= len(lines)
-        yield b"".join(tabs + line + b"\n" for line in lines) + rest
-
-
-def _reorder(
-    block: bytes, schema: TextSchema, key_names: list[str], value_names: list[str]
-) -> bytes:
-    width = schema.key_width
-    keys = [*map(schema.key_names.index, key_names)] if schema.key_names else [*range(width)]
-    names = schema.value_names
-    values = [width + names.index(name) for name in value_names[: len(names)]]
-    # Only the last field can hold tabs, and it can only if it stays the last.
-    count = width + max(len(values), 1)
+def _realign(block: bytes, own: TextSchema, common: TextSchema, key_width: int) -> bytes:
+    """Pad each line's key to the widest, and put the entries of its dicts in the common order."""
+    key_order = [own.key_names.index(name) for name in common.key_names if own.key_names]
+    value_order = [*map(own.value_names.index, common.value_names[: len(own.value_names)])]
+    widths = {keys + values: keys for keys, values in own.shapes}
     lines = []
     for line in block.split(b"\n")[:-1]:
-        fields = line.split(b"\t", count - 1)
-        order = keys + values if len(fields) == count else keys if line else []
-        moved = [fields[at] for at in order] + fields[len(order) :]
+        fields = line.split(b"\t", max(widths) - 1)
+        width = widths.get(len(fields), 1)  # Only an empty line can have no shape.
+        keys, values = fields[:width], fields[width:]
+        if own.can_reorder and len(keys) == len(key_order):
+            keys = [keys[at] for at in key_order]
+        if own.can_reorder and len(values) == len(value_order):
+            values = [values[at] for at in value_order]
+        moved = keys + [b""] * (key_width - width) + values if values else keys
         if b"\t" in fields[-1] and b"\t" not in moved[-1]:
             raise misplaced_tab(fields[-1])
         lines.append(b"\t".join(moved) + b"\n")
@@ -106,10 +101,8 @@ class TextOutputFormat(LineOutputFormat):
         super().__init__(output)
         self._keys = _SideEncoder("key", output.partition_by)
         self._values = _SideEncoder("value", output.partition_by)
-        # These lines, counted by folder, came before any key had fields. Only the commit can
-        # tell whether they need empty columns.
-        self._keyless: Counter[str] = Counter()
-        self._keyless_have_values = False
+        self._shapes: set[tuple[int, int]] = set()
+        self._has_tabs = False
 
     def encode_field(self, name: str, column: pa.Array) -> pa.Array:
         return texts_of(column)
@@ -120,15 +113,15 @@ class TextOutputFormat(LineOutputFormat):
             _refuse_tabs(text)
         return _unbroken(join_fields(texts, b"\t", rows))
 
-    def encode_pairs(self, pairs: Pairs, folders: pa.Array | None) -> pa.Array:
-        had_keys = bool(self._keys.width)
-        keys, key_ends = self._keys.encode(pairs.keys)
-        values, _ = self._values.encode(pairs.values)
+    def encode_pairs(self, pairs: Pairs) -> pa.Array:
+        keys, key_ends, key_widths = self._keys.encode(pairs.keys)
+        values, value_ends, value_widths = self._values.encode(pairs.values)
         if holds_any(key_ends, b"\t"):
             _refuse_tabs(key_ends.filter(values.is_valid()))
-            self._keys.has_tabs = True
-        if keys.null_count:
-            keys = self._pad(keys, values, folders, had_keys)
+        self._has_tabs |= holds_any(key_ends, b"\t") or holds_any(value_ends, b"\t")
+        self._shapes |= {
+            divmod(n, FAR) for n in np.unique(key_widths * FAR + value_widths).tolist()
+        }
         sides = [side for side in (keys, values) if side.null_count < len(side)]
         if len(sides) == 2:
             both = pc.binary_join_element_wise(*sides, b"\t")
@@ -136,70 +129,75 @@ class TextOutputFormat(LineOutputFormat):
         return rows_of({"line": _unbroken(join_fields(sides, b"", len(pairs)))}, len(pairs))
 
     def describe(self, file: WrittenFile, schema: PartSchema) -> WrittenFile:
-        keys, values = self._keys, self._values
         if names := [c.name for c in self.output.columns if c.name not in self.output.partition_by]:
-            return file._replace(schema=TextSchema([], names, 0, 0, True).pack())
-        if not (keys.shapes or values.shapes):
+            return file._replace(schema=TextSchema([], names, [(0, len(names))]).pack())
+        if not (shapes := sorted(self._shapes - {(0, 0)})):
             return file
-        is_regular = (
-            len(keys.shapes) <= 1
-            and not keys.has_tabs
-            and not (values.names and len(values.shapes) > 1)
+        sides = (self._keys, self._values)
+        own = TextSchema(
+            self._keys.names,
+            self._values.names,
+            shapes,
+            can_split=len({*map(sum, shapes)}) == len(shapes)
+            and not (self._has_tabs and len(shapes) > 1),
+            can_reorder=not any(side.names and len(side.shapes) > 1 for side in sides),
         )
-        folder = file.name[: file.name.rfind("/") + 1]
-        keyless = (self._keyless[folder] if keys.width else -1) * self._keyless_have_values
-        packed = TextSchema(keys.names, values.names, keys.width, keyless, is_regular).pack()
-        return file._replace(schema=packed, needs_rewrite=keyless > 0)
+        return file._replace(schema=own.pack(), needs_rewrite=own.has_short_keys(shapes[-1][0]))
 
     def unify_schemas(self, schemas: dict[Part, str], scratch: str) -> tuple[dict[Part, Part], str]:
-        """Dicts take their order in the first part, and None keys get empty columns."""
+        """Dicts take their order in the first part, and short keys get empty columns."""
         own = {part: TextSchema.unpack(packed) for part, packed in schemas.items()}
-        key_names: list[str] = []
-        value_names: list[str] = []
+        shapes = {(keys, values) for each in own.values() for keys, values in each.shapes}
+        key_width = max(shapes)[0]
+        common = TextSchema([], [], sorted({(key_width, values) for _, values in shapes}))
         for each in own.values():
-            key_names = extend_order(key_names, each.key_names, "key")
-            value_names = extend_order(value_names, each.value_names, "value")
-        key_width = next((schema.key_width for schema in own.values() if schema.key_width), 0)
+            common.key_names[:] = extend_order(common.key_names, each.key_names, "key")
+            common.value_names[:] = extend_order(common.value_names, each.value_names, "value")
 
         def is_reordered(schema: TextSchema) -> bool:
-            values = value_names[: len(schema.value_names)]
-            return schema.key_names not in ([], key_names) or schema.value_names != values
+            values = common.value_names[: len(schema.value_names)]
+            return schema.key_names not in ([], common.key_names) or schema.value_names != values
 
         def rewrite(part: Part) -> Part:
-            schema = own[part]._replace(key_width=own[part].key_width or key_width)
+            schema = own[part]
+            if is_reordered(schema) and not (schema.can_split and schema.can_reorder):
+                raise JobError(
+                    f"{part.name} has the entries of its dicts in another order than an earlier "
+                    "part, among pairs of other shapes. Give the dicts one order in the job, "
+                    "or set output.format to jsonl."
+                )
+            if not schema.can_split:
+                raise JobError(
+                    f"some keys have {key_width} fields and others have fewer or are None, so the "
+                    f"values in {part.name} would be in different columns. Give every key "
+                    f"{key_width} fields, or set output.format to csv or jsonl."
+                )
             blocks = whole_lines(decompress(store_for(part.source).stream(part.source), part.name))
-            blocks = _pad_keys(blocks, schema)
-            if is_reordered(schema):
-                if not schema.is_regular:
-                    raise JobError(
-                        f"{part.name} has the entries of its dicts in another order than an "
-                        "earlier part, among pairs of other shapes. "
-                        "Give the dicts one order in the job, "
-                        "or set output.format to jsonl."
-                    )
-                blocks = (_reorder(block, schema, key_names, value_names) for block in blocks)
             path = staged_path(scratch, part.name)
             with (
                 store_for(path).create(path) as sink,
                 compressed(file := SinkFile(sink), self.output.compression) as encoder,
             ):
                 for block in blocks:
-                    encoder.write(block)
+                    encoder.write(_realign(block, schema, common, key_width))
             return Part(path, part.name, file.size)
 
-        outdated = [p for p, s in own.items() if is_reordered(s) or (s.keyless_lines and key_width)]
+        outdated = [p for p, s in own.items() if is_reordered(s) or s.has_short_keys(key_width)]
         rewritten = dict(zip(outdated, prefetch_map(rewrite, outdated, depth=4), strict=True))
-        return rewritten, TextSchema(key_names, value_names, key_width, 0, True).pack()
+        return rewritten, common.pack()
 
     def fit_to_table(
         self, parts: list[Part], schema: str | None, table: Table, scratch: str
     ) -> list[Part]:
-        schemas = [TextSchema.unpack(packed) for packed in (schema, table.schema) if packed]
-        names = [each.key_names + each.value_names for each in schemas]
-        if names and any(map(str.__ne__, names[0], names[-1])):
+        if not (schema and table.schema):
+            return parts
+        schemas = [TextSchema.unpack(schema), TextSchema.unpack(table.schema)]
+        own, theirs = (each.key_names + each.value_names for each in schemas)
+        widths = [{*map(sum, each.shapes)} for each in schemas]
+        if any(map(str.__ne__, own, theirs)) or not ((own and theirs) or widths[0] & widths[1]):
             raise JobError(
-                f"{parts[0].name} has the columns {names[0]!r:.200}, but the table "
-                f"{self.output.path} has {names[-1]!r:.200}. "
+                f"{parts[0].name} has {own or max(widths[0])!r:.200} as columns, but the table "
+                f"{self.output.path} has {theirs or max(widths[1])!r:.200}. "
                 "Name them in the table's order in output.columns."
             )
         return parts
@@ -215,20 +213,6 @@ class TextOutputFormat(LineOutputFormat):
         )
         return b"".join(prefix + line for line in lines.splitlines(keepends=True))
 
-    def _pad(
-        self, keys: pa.Array, values: pa.Array, folders: pa.Array | None, had_keys: bool
-    ) -> pa.Array:
-        """Give empty columns to the keys that have no fields, from the first that has some."""
-        width = self._keys.width
-        start = 0 if had_keys else pc.index(keys.is_valid(), True).as_py() if width else len(keys)
-        if start:
-            self._keyless.update({"": start} if folders is None else folders[:start].to_pylist())
-            self._keyless_have_values |= values[:start].null_count < start
-        if not width:
-            return keys
-        empty = pc.if_else(values[start:].is_valid(), b"\t" * (width - 1), None)
-        return pa.concat_arrays([keys[:start], pc.coalesce(keys[start:], empty)])
-
 
 class _SideEncoder:
     """Joins the fields of a part's keys, or of its values. Dicts keep the first one's order."""
@@ -236,20 +220,16 @@ class _SideEncoder:
     def __init__(self, side: str, left_out: list[str]) -> None:
         self._side, self._left_out = side, left_out
         self.names: list[str] = []
-        # The number of fields in the first that had any.
-        self.width = 0
         # Each is a number of fields, and whether they came from a dict.
         self.shapes: set[tuple[int, bool]] = set()
-        self.has_tabs = False
 
-    def encode(self, column: pa.Array) -> tuple[pa.Array, pa.Array]:
-        """Return each item's joined fields and its last field, or nulls where it has none."""
+    def encode(self, column: pa.Array) -> tuple[pa.Array, pa.Array, Any]:
+        """Return each item's joined fields, its last field (or nulls), and its number of fields."""
         if column.type == PICKLED:
-            lines, ends = [], []
-            for row in map(self._texts, to_python(column)):
-                lines.append(b"\t".join(row) if row else None)
-                ends.append(row[-1] if row else None)
-            return pa.array(lines, pa.binary()), pa.array(ends, pa.binary())
+            rows = [*map(self._texts, to_python(column))]
+            lines = pa.array([b"\t".join(row) if row else None for row in rows], pa.binary())
+            ends = pa.array([row[-1] if row else None for row in rows], pa.binary())
+            return lines, ends, np.fromiter(map(len, rows), np.int64)
         columns = column.flatten() if pa.types.is_struct(column.type) else [column]
         keys = dict_keys(column)
         fields = dict(zip(keys or numbered(self._side, len(columns)), columns, strict=True))
@@ -258,7 +238,12 @@ class _SideEncoder:
         for text in texts[:-1]:
             _refuse_tabs(text)
         is_joined = chosen and pa.types.is_struct(column.type)
-        return join_fields(texts, b"\t", len(column)) if is_joined else texts[0], texts[-1]
+        lines = join_fields(texts, b"\t", len(column)) if is_joined else texts[0]
+        return (
+            lines,
+            texts[-1],
+            len(chosen) * (mask_of(lines.is_valid()) if lines.null_count else 1),
+        )
 
     def _texts(self, value: Any) -> list[bytes]:
         value = plain(value)
@@ -286,7 +271,6 @@ class _SideEncoder:
 
     def _record(self, width: int, from_dict: bool) -> None:
         if width:
-            self.width = self.width or width
             self.shapes.add((width, from_dict))
 
 
