@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -42,12 +42,8 @@ class TaskResult(Document):
     # A mapper's input records, less those that it set aside.
     used_records: int = 0
     # These count what goes to the reducers or the next step. Format version 1 fixed the aliases.
-    output_pairs: int = Field(
-        default=0, validation_alias="handedPairs", serialization_alias="handedPairs"
-    )
-    output_bytes: int = Field(
-        default=0, validation_alias="handedBytes", serialization_alias="handedBytes"
-    )
+    output_pairs: Annotated[int, Field(alias="handedPairs")] = 0
+    output_bytes: Annotated[int, Field(alias="handedBytes")] = 0
     # A reducer's largest groups: the key's repr, and how many values reached it.
     heaviest_keys: list[tuple[str, int]] = []
 

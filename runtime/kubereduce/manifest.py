@@ -62,13 +62,12 @@ def load(path: str | os.PathLike[str], overrides: Overrides) -> Manifest:
     if not isinstance(fields, dict):
         raise UsageError(f"{file} has no spec")
     _make_absolute(fields, file.absolute().parent)
-    spec = with_requirement_files(_overridden(fields, overrides, str(file)), file.absolute().parent)
+    spec = with_requirement_files(overridden(fields, overrides, str(file)), file.absolute().parent)
     metadata = job.get("metadata") or {}
     name = metadata.get("name") or name_from(metadata.get("generateName") or file.stem)
     wanted = spec.code and spec.code.config_map
-    return Manifest(
-        str(name), metadata, spec, config_map_files(documents, wanted) if wanted else None
-    )
+    config_map = config_map_files(documents, wanted) if wanted else None
+    return Manifest(str(name), metadata, spec, config_map)
 
 
 def of_code(code: dict[str, Any], name: str, overrides: Overrides) -> Manifest:
@@ -78,7 +77,7 @@ def of_code(code: dict[str, Any], name: str, overrides: Overrides) -> Manifest:
 
 
 def of_fields(fields: dict[str, Any], name: str, overrides: Overrides) -> Manifest:
-    spec = with_requirement_files(_overridden(fields, overrides, name), Path.cwd())
+    spec = with_requirement_files(overridden(fields, overrides, name), Path.cwd())
     return Manifest(name_from(name), {"name": name_from(name)}, spec)
 
 
@@ -111,10 +110,6 @@ def with_paths(spec: JobSpec, change: Callable[[str], str]) -> JobSpec:
     return JobSpec.model_validate(fields)
 
 
-def with_overrides(spec: JobSpec, overrides: Overrides, origin: str) -> JobSpec:
-    return _overridden(spec.to_json(), overrides, origin)
-
-
 def _make_absolute(fields: dict[str, Any], folder: Path) -> None:
     _change_paths(fields, lambda path: absolute(path, folder))
     match fields:
@@ -127,23 +122,21 @@ def _make_absolute(fields: dict[str, Any], folder: Path) -> None:
 def _change_paths(fields: dict[str, Any], change: Callable[[str], str]) -> None:
     """The fields may not be valid yet, so what is no path is left for validation to name."""
 
-    def changed(path: Any) -> Any:
-        return change(path) if isinstance(path, str) else path
-
-    def named(path: Any) -> Any:
+    def changed(path: Any, field: str) -> Any:
         if not isinstance(path, str):
             return path
-        source, name = source_and_name(path)
+        source, name = source_and_name(path) if field in ("files", "archives") else (path, "")
         return f"{change(source)}#{name}" if name else change(source)
 
     for section, _, name in (each.rpartition(".") for each in STORE_PATHS):
-        each = named if name in ("files", "archives") else changed
         if isinstance(part := fields.get(section) if section else fields, dict) and name in part:
-            value = part[name]
-            part[name] = list(map(each, value)) if isinstance(value, list) else each(value)
+            if isinstance(part[name], list):
+                part[name] = [changed(path, name) for path in part[name]]
+            else:
+                part[name] = changed(part[name], name)
 
 
-def _overridden(fields: dict[str, Any], overrides: Overrides, origin: str) -> JobSpec:
+def overridden(fields: dict[str, Any], overrides: Overrides, origin: str) -> JobSpec:
     changes = {tuple(name.split(".")): value for name, value in overrides.settings.items()}
     if overrides.inputs:
         changes |= {("input", "paths"): list(overrides.inputs), ("input", "inline"): None}

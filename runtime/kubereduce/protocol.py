@@ -69,11 +69,6 @@ class Attempt(NamedTuple):
         return None
 
 
-def attempts_of(stage: Task, packed_numbers: str) -> list[Attempt]:
-    numbers = unpack_runs(packed_numbers)
-    return [Attempt(stage._replace(task_index=at), number) for at, number in enumerate(numbers)]
-
-
 class Owner(Model):
     """Who runs a job, and so can tell whether it is alive."""
 
@@ -111,7 +106,8 @@ class Assignment(Model):
         return self.local_owner is not None
 
     def winners_of(self, step: int, phase: Phase) -> list[Attempt]:
-        return attempts_of(Task(step, phase), self.winners.get(Task(step, phase).stage, ""))
+        numbers = unpack_runs(self.winners.get(Task(step, phase).stage, ""))
+        return [Attempt(Task(step, phase, at), number) for at, number in enumerate(numbers)]
 
 
 class StepSize(Model):

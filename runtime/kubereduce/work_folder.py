@@ -58,11 +58,11 @@ def prune_histories(paths: JobPaths, work: str, chosen: str | None) -> None:
     The folder `chosen`, which the job names as its `workPath`, keeps them all.
     """
     with suppress(KubereduceError):  # The next job will try again.
-        folders = {work, paths.output} if _has_committed(paths) else {work}
+        folders = {work, paths.output} if paths.has_committed() else {work}
         for folder in folders - {chosen}:
             for uid in uids_in(join(folder, HISTORY)):
                 other = JobPaths(paths.output, uid)
-                if uid != paths.uid and is_closed(other) and not _has_committed(other):
+                if uid != paths.uid and is_closed(other) and not other.has_committed():
                     History(folder, uid).delete()
 
 
@@ -86,12 +86,10 @@ def find_history(output: str, variables: Mapping[str, str], uid: str | None = No
         )
     }
     if not created:
-        where = (
-            f" Its work folder was {success.work_path}." if success and success.work_path else ""
-        )
-        raise UsageError(
-            f"no history of {'the job' if uid else 'a job'} on {output} is kept.{where}"
-        )
+        job = "the job" if uid else "a job"
+        work = success.work_path if success else None
+        where = f" Its work folder was {work}." if work else ""
+        raise UsageError(f"no history of {job} on {output} is kept.{where}")
     return max(created, key=created.__getitem__)
 
 
@@ -107,10 +105,6 @@ def _work_folders(output: str, variables: Mapping[str, str]) -> Iterator[str | N
     yield from (output, _default(output), cluster_work_folder(output, variables))
     with suppress(MissingObjectError, JobError):
         yield store_for(_default(output)).read(join(_default(output), _LINK)).decode()
-
-
-def _has_committed(paths: JobPaths) -> bool:
-    return getattr(read_success(paths.output), "uid", None) == paths.uid
 
 
 def _configured(output: str) -> str | None:

@@ -71,4 +71,4 @@ def test_an_installed_kubereduce_runs_a_job_outside_the_checkout(install, reposi
     shipped = {file.relative_to(package) for file in package.rglob("*")}
     source = repository / "runtime/kubereduce"
     assert {file.relative_to(source) for file in source.rglob("*")} <= shipped
-    run(programs / "python", "-c", "import kubereduce.client", cwd=tmp_path, env=env)
+    run(programs / "python", "-c", "import kubereduce.client.targets", cwd=tmp_path, env=env)

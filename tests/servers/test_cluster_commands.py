@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from kubereduce.client import Cluster
+from kubereduce.client.jobs import Cluster
 from kubereduce.storage import store_for
 from tests.support.commands import KUBEREDUCE, parts_in
 from tests.support.control_plane import (

@@ -81,8 +81,8 @@ def submit_and_wait(
     as_json: bool = False,
 ) -> None:
     from kubereduce.cli.watch import detach_from, follow
-    from kubereduce.client import Cluster
     from kubereduce.client import submit as submission
+    from kubereduce.client.jobs import Cluster
 
     cluster = Cluster(namespace or manifest.metadata.get("namespace"), context)
     name = name or submission.fresh_name(manifest.name)
@@ -103,7 +103,7 @@ def status(
     """Show how far a job is, and why it failed or is stalled. Exits 1 if it has failed."""
     from kubereduce.cli.status_table import print_job, print_jobs
     from kubereduce.cli.watch import follow
-    from kubereduce.client import Cluster
+    from kubereduce.client.jobs import Cluster
     from kubereduce.client.submit import Submission
 
     cluster, as_json = Cluster(namespace, context), shown_as == "json"
@@ -135,13 +135,13 @@ def retry(
 ) -> None:
     """Continue a failed job from its finished tasks."""
     from kubereduce.cli.watch import detach_from, follow
-    from kubereduce.client import Cluster
+    from kubereduce.client.jobs import Cluster
     from kubereduce.client.submit import Submission
-    from kubereduce.manifest import Overrides, with_overrides
+    from kubereduce.manifest import Overrides, overridden
 
     cluster = Cluster(namespace, context)
     failed = cluster.job(job)
-    spec = with_overrides(failed.spec, Overrides(settings=fields_set(settings)), failed.name)
+    spec = overridden(failed.spec.to_json(), Overrides(settings=fields_set(settings)), failed.name)
     retried = cluster.retry(failed, spec)
     (detach_from if detach else follow)(cluster, Submission(retried), shown_as == "json")
 
@@ -163,8 +163,7 @@ def logs(
     """Print a task's log, while it runs or after its pod is gone."""
     from codecs import iterdecode
 
-    from kubereduce.client import Cluster
-    from kubereduce.client.jobs import choose_attempt, read_log
+    from kubereduce.client.jobs import Cluster, choose_attempt, read_log
     from kubereduce.protocol import Task
 
     wanted = Task.parse(task) if task else None
@@ -186,7 +185,7 @@ def cat(
 ) -> None:
     """Print a job's output, or a file, decompressed."""
     from kubereduce.cli.cat import print_output
-    from kubereduce.client import resolve_target
+    from kubereduce.client.targets import resolve_target
     from kubereduce.formats.compression import read_decompressed
     from kubereduce.storage import store_for
 

@@ -121,8 +121,8 @@ def clean(
     direct: Direct = False,
 ) -> None:
     """Remove the scratch data of lost and failed jobs, and finish any commit that they began."""
-    from kubereduce.client import resolve_target
     from kubereduce.client.jobs import why_not_lost
+    from kubereduce.client.targets import resolve_target
     from kubereduce.commit.committer import clean_up
     from kubereduce.commit.paths import JobPaths
     from kubereduce.commit.scratch import jobs_with_scratch
@@ -163,8 +163,8 @@ def scratch_folder() -> Iterator[str]:
 def _history_of(
     target: str, namespace: str | None, context: str | None, direct: bool
 ) -> Iterator[tuple["Target", "History"]]:
-    from kubereduce.client import resolve_target
     from kubereduce.client.jobs import history_of
+    from kubereduce.client.targets import resolve_target
     from kubereduce.storage import is_remote
     from kubereduce.success import read_success
     from kubereduce.work_folder import find_history
@@ -174,17 +174,13 @@ def _history_of(
             resolve_target(target, namespace, context, direct, or_history=True)
         )
         # An output that was copied from a store has left its work folder there.
-        work = not is_remote(resolved.path) and getattr(
-            read_success(resolved.path), "work_path", None
-        )
-        if work and is_remote(work):
-            stack.enter_context(resolve_target(work, namespace, context, direct))
-        yield (
-            resolved,
-            history_of(resolved.job, resolved.variables)
-            if resolved.job
-            else find_history(resolved.path, resolved.variables),
-        )
+        success = None if is_remote(resolved.path) else read_success(resolved.path)
+        if success and success.work_path and is_remote(success.work_path):
+            stack.enter_context(resolve_target(success.work_path, namespace, context, direct))
+        if resolved.job:
+            yield resolved, history_of(resolved.job, resolved.variables)
+        else:
+            yield resolved, find_history(resolved.path, resolved.variables)
 
 
 def _debug(error: BaseException) -> None:

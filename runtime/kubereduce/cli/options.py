@@ -58,12 +58,8 @@ def load_manifest(
 ) -> "Manifest":
     from kubereduce.manifest import Overrides, load
 
-    return load(
-        job,
-        Overrides(
-            inputs or (), output, reducers, assignments(params, "--param"), fields_set(settings)
-        ),
-    )
+    values = assignments(params, "--param")
+    return load(job, Overrides(inputs or (), output, reducers, values, fields_set(settings)))
 
 
 def fields_set(settings: list[str] | None) -> dict[str, Any]:

@@ -57,7 +57,7 @@ def validate(
     )
     with ExitStack() as stack:
         if reach_store and (remote := next(filter(is_remote, paths_read_by(manifest.spec)), None)):
-            from kubereduce.client import resolve_target
+            from kubereduce.client.targets import resolve_target
 
             stack.enter_context(resolve_target(remote, namespace, context, direct))
         folder = Path(stack.enter_context(scratch_folder()))
@@ -115,10 +115,8 @@ def _print_plan(dry_run: "DryRun") -> None:
         counts += [1, maps, reduces]
         maps = maps if reduces == 0 else reduces
     pods = None if None in counts else 1 + sum(filter(None, counts))
-    print(
-        f"pods:    {_figure(pods)}"
-        + (", with the commit" if pods else ", since `auto` sizes a later step as it starts")
-    )
+    note = "with the commit" if pods else "since `auto` sizes a later step as it starts"
+    print(f"pods:    {_figure(pods)}, {note}")
 
 
 def _figure(count: int | None) -> str:

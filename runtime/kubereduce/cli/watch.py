@@ -9,7 +9,7 @@ from kubereduce.cli.cat import print_output
 from kubereduce.cli.progress import Display, print_counters
 from kubereduce.cli.status_table import print_json
 from kubereduce.cli.terminal import say
-from kubereduce.client import Cluster
+from kubereduce.client.jobs import Cluster
 from kubereduce.client.submit import Submission
 from kubereduce.counters import Counters
 from kubereduce.errors import KubereduceError

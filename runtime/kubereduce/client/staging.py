@@ -5,7 +5,7 @@ so each one removes the folders of the jobs that have been deleted since.
 """
 
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -48,31 +48,20 @@ class Staging:
         marker = _Marker(cluster=self.cluster.api.identity, delivered=delivered)
         save(join(self.folder, _MARKER), marker)
 
-    def remove(self) -> None:
-        store_for(self.folder).delete_folder(self.folder)
-
     def sweep_others(self, variables: Mapping[str, str]) -> None:
-        for other, marker in self._of_deleted_jobs():
-            store = store_for(other.folder)
+        parent, store = self.folder.rpartition("/")[0], store_for(self.folder)
+        present = {job.name for job in self.cluster.jobs()}
+        for child in store.children(parent):
+            name, other = child.rpartition(".")[0], Staging(self.cluster, join(parent, child))
+            if name in present:
+                continue
+            marker = load_if_present(join(other.folder, _MARKER), _Marker)
+            # The job may have been created since the list.
+            if not marker or marker.cluster != self.cluster.api.identity or self.cluster.find(name):
+                continue
             store.delete_folder(other.uploads)
             if marker.delivered or not store.stat(join(other.output, SUCCESS)):
                 store.delete_folder(other.output)
                 if work := cluster_work_folder(other.output, variables):
                     store.delete_folder(work)
             store.delete([join(other.folder, _MARKER)])
-
-    def _of_deleted_jobs(self) -> Iterator[tuple["Staging", _Marker]]:
-        parent = self.folder.rpartition("/")[0]
-        present = {job.name for job in self.cluster.jobs()}
-        for child in store_for(parent).children(parent):
-            name = child.rpartition(".")[0]
-            if name in present:
-                continue
-            marker = load_if_present(join(parent, child, _MARKER), _Marker)
-            # The job may have been created since the list.
-            if (
-                marker
-                and marker.cluster == self.cluster.api.identity
-                and not self.cluster.find(name)
-            ):
-                yield Staging(self.cluster, join(parent, child)), marker

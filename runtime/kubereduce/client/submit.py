@@ -4,7 +4,7 @@ import secrets
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from kubereduce.client.copy import Copy, copies_of, describe, files_at, transfer
 from kubereduce.client.jobs import Cluster
@@ -37,11 +37,6 @@ class Download:
     # The version of `_SUCCESS` in the folder when the job was submitted.
     replaces: str | None
 
-    @classmethod
-    def reserve(cls, spec: JobSpec) -> Self:
-        check_free(spec.output)
-        return cls(spec, success_version(spec.output.path))
-
     @property
     def folder(self) -> str:
         return self.spec.output.path
@@ -63,19 +58,18 @@ class Download:
             theirs = History(success.work_path or source, success.uid)
             copies += copies_of(theirs.path(), History(work, success.uid).path())
         success = success.model_copy(update={"work_path": work})
+        work = work or paths.scratch
         with local_owner(paths, paths.scratch) as owner:
+            registration = Registration(name=success.job, work_path=work, owner=owner)
             try:
-                save(
-                    paths.registration,
-                    Registration(name=success.job, work_path=work or paths.scratch, owner=owner),
-                )
+                save(paths.registration, registration)
                 transfer(copies)
                 allow_empty = self.spec.input.allow_empty
                 publish(paths, self.spec.output, moves, success, self.replaces, allow_empty)
             except BaseException:
                 clean_up(paths)
                 raise
-        prune_histories(paths, work or paths.scratch, self.spec.work_path)
+        prune_histories(paths, work, self.spec.work_path)
 
 
 _SUFFIX_BYTES = 3
@@ -98,16 +92,14 @@ def submit(
 ) -> Submission:
     """`root` is where to stage local files, if not where the storage Secret says."""
     spec, output = manifest.spec, manifest.spec.output
-    metadata = {"name": name, **_labels_and_annotations(manifest)}
+    kept = manifest.metadata.keys() & {"labels", "annotations"}
+    metadata = {"name": name} | {key: manifest.metadata[key] for key in kept}
     if not local_paths(spec) and manifest.config_map is None:
         return Submission(_create(cluster, metadata, spec))
 
     with cluster.storage(spec.storage_secret) as variables:
-        staging = Staging.fresh(
-            cluster,
-            _root(root or variables.get("KUBEREDUCE_STAGING"), output.path, cluster.namespace),
-            name,
-        )
+        root = _root(root or variables.get("KUBEREDUCE_STAGING"), output.path, cluster.namespace)
+        staging = Staging.fresh(cluster, root, name)
         if not is_remote(output.path):
             spec = manifest.writing_to(staging.output).spec
         if spec.work_path and not is_remote(spec.work_path):
@@ -135,7 +127,7 @@ def submit(
         except UnreachableError:
             raise  # The job may exist, and need its files.
         except BaseException:
-            staging.remove()
+            store_for(staging.folder).delete_folder(staging.folder)
             raise
         staging.mark(delivered=False)
     return Submission(job, None if is_remote(output.path) else staging, download)
@@ -149,7 +141,8 @@ def _download_to(spec: JobSpec, uploads: list[Copy]) -> Download | None:
         return None
     check_apart(output.path, (each.source.path for each in uploads))
     check_outside_input(spec)
-    return Download.reserve(spec)
+    check_free(output)
+    return Download(spec, success_version(output.path))
 
 
 def _create(
@@ -158,12 +151,6 @@ def _create(
     if problems := cluster_problems(metadata["name"], spec):
         raise UsageError("\n  ".join(["the cluster would refuse this job:", *problems]))
     return cluster.create(metadata, spec, dry_run=dry_run)
-
-
-def _labels_and_annotations(manifest: Manifest) -> dict[str, Any]:
-    return {
-        key: manifest.metadata[key] for key in manifest.metadata.keys() & {"labels", "annotations"}
-    }
 
 
 def _root(named: str | None, output: str, namespace: str) -> str:
@@ -214,17 +201,15 @@ def _inputs(source: Input) -> tuple[Input, list[Entry]]:
 
     The cluster would find no file for such a path, so it is taken out.
     """
-    files = list_inputs(
-        source.model_copy(update={"paths": [p for p in source.paths if not is_remote(p)]})
-    )
+    local = [path for path in source.paths if not is_remote(path)]
+    files = list_inputs(source.model_copy(update={"paths": local}))
     paths = [
         kept
         for path in source.paths
         for kept in ([path] if is_remote(path) else paths_that_match(path, files))
     ]
-    return source.model_copy(
-        update={"paths": paths, "inline": None if paths else source.inline or ""}
-    ), files
+    inline = None if paths else source.inline or ""
+    return source.model_copy(update={"paths": paths, "inline": inline}), files
 
 
 def _files(path: str) -> list[Entry]:

@@ -29,6 +29,9 @@ class Pairs:
     def concat(cls, batches: Sequence[Self]) -> Self:
         return cls(concat([b.keys for b in batches]), concat([b.values for b in batches]))
 
+    def to_tuples(self) -> Iterator[tuple[Any, Any]]:
+        return zip(to_python(self.keys), to_python(self.values), strict=True)
+
     def __len__(self) -> int:
         return len(self.keys)
 
@@ -69,9 +72,8 @@ def concat(columns: Sequence[pa.Array]) -> pa.Array:
         return columns[0]
     dtypes = {column.type for column in columns}
     if len(dtypes) == 1:
-        return (
-            _concat_coded(columns) if pa.types.is_dictionary(*dtypes) else pa.concat_arrays(columns)
-        )
+        are_coded = pa.types.is_dictionary(*dtypes)
+        return _concat_coded(columns) if are_coded else pa.concat_arrays(columns)
     if all(map(pa.types.is_struct, dtypes)) and len({tuple(dtype.names) for dtype in dtypes}) == 1:
         fields = zip(*(column.flatten() for column in columns), strict=True)
         return pa.StructArray.from_arrays([concat(field) for field in fields], dtypes.pop().names)

@@ -43,11 +43,9 @@ class StructSpec(NamedTuple):
     def rows(self, fields: Sequence[Iterable[Any]]) -> Iterator[Any]:
         if self.names is None:
             tuples = zip(*fields, strict=False)
-            return (
-                tuples
-                if self.py_type is tuple
-                else map(tuple.__new__, repeat(self.py_type), tuples)
-            )
+            if self.py_type is tuple:
+                return tuples
+            return map(tuple.__new__, repeat(self.py_type), tuples)
         dicts = map(_dict_maker(self.names), *fields)
         return dicts if self.py_type is dict else map(instance_of, repeat(self.py_type), dicts)
 

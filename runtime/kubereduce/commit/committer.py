@@ -14,7 +14,7 @@ An attempt may freeze at any point and wake after a later job has committed, so 
 
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import PurePosixPath
 
 from kubereduce.commit.paths import JobPaths
@@ -35,7 +35,7 @@ from kubereduce.storage import copy, join
 from kubereduce.storage.json_models import Document, load_if_present, save, to_bytes
 from kubereduce.storage.lock import LockedError
 from kubereduce.storage.prefetch import prefetch_map, run_concurrently
-from kubereduce.success import BAD_RECORDS, SUCCESS, Success, read_success
+from kubereduce.success import BAD_RECORDS, SUCCESS, Success
 
 # Not `.jsonl`, so that a glob for an output's JSON Lines parts matches nothing else.
 BAD_RECORDS_SUFFIX = ".ndjson"
@@ -87,14 +87,14 @@ def publish(
             raise
         save(paths.journal, journal)
         # A cleanup closes the job and then looks for a journal, so one of us sees the other.
-        if not (is_closed(paths) and _has_succeeded(paths)):
+        if not (is_closed(paths) and paths.has_committed()):
             check_open(paths)
         _carry_out(paths, journal)
 
 
 def resume(paths: JobPaths) -> bool:
     """Finish the job's commit if it was decided, and say whether it was."""
-    if not (_has_succeeded(paths) or paths.store.stat(paths.journal)):
+    if not (paths.has_committed() or paths.store.stat(paths.journal)):
         return False
     with _locked(paths):
         return _resume(paths)
@@ -102,20 +102,13 @@ def resume(paths: JobPaths) -> bool:
 
 def clean_up(paths: JobPaths) -> None:
     """Leave no scratch data of a job that will not go on, and no half-replaced output."""
-    if paths.store.stat(paths.claim):
-        with _locked(paths):
-            _clean_up(paths)
-    else:
-        _clean_up(paths)
-
-
-def _clean_up(paths: JobPaths) -> None:
-    close(paths)
-    with suppress(LostFileError, _OvertakenError):
-        if paths.store.stat(paths.claim):
-            _resume(paths)
-    _release(paths)
-    delete_scratch(paths)
+    with _locked(paths) if paths.store.stat(paths.claim) else nullcontext():
+        close(paths)
+        with suppress(LostFileError, _OvertakenError):
+            if paths.store.stat(paths.claim):
+                _resume(paths)
+        _release(paths)
+        delete_scratch(paths)
 
 
 @contextmanager
@@ -214,7 +207,7 @@ def _join_table(
 
 def _resume(paths: JobPaths) -> bool:
     journal = load_if_present(paths.journal, Journal)
-    if _has_succeeded(paths):
+    if paths.has_committed():
         _finish(paths, journal)
         return True
     if journal is None:
@@ -225,11 +218,6 @@ def _resume(paths: JobPaths) -> bool:
         paths.store.write(paths.claim, b"")
     _carry_out(paths, journal)
     return True
-
-
-def _has_succeeded(paths: JobPaths) -> bool:
-    success = read_success(paths.output)
-    return success is not None and success.uid == paths.uid
 
 
 def _carry_out(paths: JobPaths, journal: Journal) -> None:
@@ -244,11 +232,11 @@ def _carry_out(paths: JobPaths, journal: Journal) -> None:
         paths.store.delete([paths.reserved_space])
         _write_success(paths, journal.success)
     except LostFileError:
-        if not _has_succeeded(paths):
+        if not paths.has_committed():
             _roll_back(paths, journal)
             raise
     except _OvertakenError:
-        if not _has_succeeded(paths):
+        if not paths.has_committed():
             _finish(paths, journal)
             raise
     _finish(paths, journal)
@@ -292,7 +280,7 @@ def _write_success(paths: JobPaths, success: Success) -> None:
     """A `_SUCCESS` that is there now is ours, or was written by a late attempt of another job."""
     while True:
         version = success_version(paths.output)
-        if version and _has_succeeded(paths):
+        if version and paths.has_committed():
             return
         _check_fence(paths)
         with suppress(ChangedObjectError):

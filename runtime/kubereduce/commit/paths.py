@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from kubereduce.protocol import Attempt
 from kubereduce.storage import Store, join, store_for
-from kubereduce.success import CLAIMS, TEMPORARY
+from kubereduce.success import CLAIMS, TEMPORARY, read_success
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ class JobPaths:
     @property
     def reserved_space(self) -> str:
         return join(self.scratch, "reserved")
+
+    def has_committed(self) -> bool:
+        success = read_success(self.output)
+        return success is not None and success.uid == self.uid
 
     def folder_of(self, attempt: Attempt) -> str:
         return join(self.scratch, attempt.slug)

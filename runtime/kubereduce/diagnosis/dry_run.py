@@ -111,9 +111,8 @@ def paths_read_by(
 
 
 def _code_is_at_hand(manifest: Manifest, reach_store: bool, install: bool) -> bool:
-    if not reach_store and any(
-        map(is_remote, paths_read_by(manifest.spec, ("code.", "streaming.")))
-    ):
+    paths = paths_read_by(manifest.spec, ("code.", "streaming."))
+    if not reach_store and any(map(is_remote, paths)):
         return False
     if (code := manifest.spec.code) is None:
         return True
@@ -147,9 +146,8 @@ def _alike(one: Any, other: Any) -> bool:
         with suppress(ValueError):
             return _alike(float(one), float(other))
     if isinstance(one, float) and isinstance(other, float):
-        return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-12) or (
-            one != one and other != other
-        )
+        are_nan = math.isnan(one) and math.isnan(other)
+        return are_nan or math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-12)
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(_alike(one[key], other[key]) for key in one)
     if isinstance(one, tuple | list) and isinstance(other, tuple | list):

@@ -31,10 +31,8 @@ def prepare_replay(
         raise UsageError(f"{what}, so there is nothing to replay")
     # The output may have been moved since, or the user may have named the work folder.
     is_output = history.work != output or jobs_with_scratch(output)
-    record, paths = (
-        records[-1],
-        JobPaths(output if is_output else job.spec["output"]["path"], job.uid),
-    )
+    paths = JobPaths(output if is_output else job.spec["output"]["path"], job.uid)
+    record = records[-1]
     task = record.attempt.task
     if (task.phase == Phase.REDUCE or task.step) and not paths.store.children(paths.scratch):
         raise UsageError(

@@ -3,7 +3,6 @@
 import heapq
 import math
 from collections import defaultdict
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
 
@@ -22,24 +21,15 @@ _LANE_PIXELS = 16
 _TIMELINE_PIXELS = 480
 
 
-@dataclass(frozen=True)
-class NodeRow:
-    name: str
-    # Attempts that overlap in time lie in different lanes.
-    lanes: list[list[Span]]
-
-
 def render(timeline: JobTimeline) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters |= {"size": _size, "duration": _duration, "figure": "{:,}".format}
-    template = environment.from_string(
-        files(__package__).joinpath("report.html").read_text("utf-8")
-    )
-    nodes = _nodes(timeline.spans)
-    lanes = sum(len(node.lanes) for node in nodes)
+    source = files(__package__).joinpath("report.html").read_text("utf-8")
+    nodes = _lanes_by_node(timeline.spans)
+    lanes = sum(map(len, nodes.values()))
     failures = timeline.failures[-_MAX_FAILURES:]
     counters = timeline.counters
-    return template.render(
+    return environment.from_string(source).render(
         timeline=timeline,
         began=datetime.fromtimestamp(timeline.job.created_at, UTC),
         advice=list(advice(timeline)),
@@ -57,14 +47,15 @@ def render(timeline: JobTimeline) -> str:
     )
 
 
-def _nodes(spans: list[Span]) -> list[NodeRow]:
+def _lanes_by_node(spans: list[Span]) -> dict[str, list[list[Span]]]:
     by_node = defaultdict(list)
     for span in spans:
         by_node[span.record.node].append(span)
-    return [NodeRow(name, _lanes(by_node[name])) for name in sorted(by_node)]
+    return {name: _lanes(by_node[name]) for name in sorted(by_node)}
 
 
 def _lanes(spans: list[Span]) -> list[list[Span]]:
+    """Put attempts that overlap in time in different lanes."""
     lanes: list[list[Span]] = []
     busy: list[tuple[float, int]] = []
     free: list[int] = []

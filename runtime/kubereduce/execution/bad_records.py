@@ -30,9 +30,12 @@ class BadRecords:
 
     def set_aside(self, record: BadRecord) -> None:
         self.count += 1
-        if self.count > self._limit:
+        if self.count > (limit := self._limit):
+            why = f"That makes {self.count} bad records, and input.maxBadRecords allows {limit}."
+            if not limit:
+                why = "Fix the input, or set input.maxBadRecords to set such records aside."
             self._refusal = self._refusal or JobError(
-                f"{record.error}\n{too_many(self.count, self._limit)}",
+                f"{record.error}\n{why}",
                 place=f"{record.path} at {record.unit} {record.position}",
             )
         self.check()
@@ -60,9 +63,3 @@ class BadRecords:
         """The job's code may have caught the refusal, so a mapper asks again at its end."""
         if self._refusal:
             raise self._refusal
-
-
-def too_many(count: int, limit: int) -> str:
-    if not limit:
-        return "Fix the input, or set input.maxBadRecords to set such records aside."
-    return f"That makes {count} bad records, and input.maxBadRecords allows {limit}."

@@ -76,9 +76,8 @@ class Pipeline:
                 check_keys(pairs.keys)
                 yield 0, pairs
             elif self.boundaries:
-                yield from split_by(
-                    by_range(program.group_keys(pairs.keys), self.boundaries), pairs
-                )
+                partitions = by_range(program.group_keys(pairs.keys), self.boundaries)
+                yield from split_by(partitions, pairs)
             else:
                 yield from split_by(by_hash(program.partition_keys(pairs), self.reducers), pairs)
 
@@ -142,14 +141,7 @@ def run_in_memory(
         parts = [list(pipeline.reduce(each)) for each in partitions] or [list(mapped)]
         counters = total([counters, context.counts])
         blocks = blocks_of(chain.from_iterable(parts), f"the pairs of step {number}")
-    lists = [
-        [
-            pair
-            for each in part
-            for pair in zip(to_python(each.keys), to_python(each.values), strict=True)
-        ]
-        for part in parts
-    ]
+    lists = [[pair for batch in part for pair in batch.to_tuples()] for part in parts]
     with suppress(JobError):  # The last keys may be such that they have no order.
         return list(heapq.merge(*lists, key=lambda pair: encode_key(pair[0]))), counters
     return list(chain.from_iterable(lists)), counters

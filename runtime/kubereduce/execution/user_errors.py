@@ -5,7 +5,7 @@ import importlib
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Generic, NoReturn, Self, TypeVar
+from typing import NoReturn, TypeVar
 
 from kubereduce.errors import CodeError, KubereduceError, MisuseError
 
@@ -23,7 +23,7 @@ _MAX_FRAMES = 8
 _LONGEST_HEADLINE = 1000
 
 
-class InputGuard(Generic[Item]):
+class InputGuard(Iterator[Item]):
     """Feeds the job's code, and remembers a failure that an `except` there may have swallowed.
 
     Otherwise input that broke off would look like input that had ended.
@@ -32,9 +32,6 @@ class InputGuard(Generic[Item]):
     def __init__(self, items: Iterable[Item]) -> None:
         self._items = iter(items)
         self._error: Exception | None = None
-
-    def __iter__(self) -> Self:
-        return self
 
     def __next__(self) -> Item:
         self.check()

@@ -136,7 +136,6 @@ JobLike = str | os.PathLike[str] | ModuleType | Step | Sequence[Step]
 
 
 def resolve_steps(job: ModuleType | Step | Sequence[Step]) -> list[Step]:
-    pass
 
     if isinstance(job, ModuleType):
         return checked_steps_of(job)

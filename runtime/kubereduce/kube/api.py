@@ -81,9 +81,8 @@ class Api:
                     kubeconfig, active_context=context, config_base_path=None
                 )
                 loader.load_and_set(settings)
-                self.default_namespace = loader.current_context["context"].get(
-                    "namespace", "default"
-                )
+                current = loader.current_context["context"]
+                self.default_namespace = current.get("namespace", "default")
             else:
                 raise NoClusterError(
                     "no cluster is configured. Set KUBECONFIG, or make one with `make cluster`."
@@ -131,9 +130,8 @@ class Api:
             return create_websocket(self._client.configuration, get_websocket_url(url), headers)
         except (WebSocketException, OSError) as error:
             reason = getattr(error, "resp_body", None)
-            raise UnreachableError(
-                str(_status_in(reason).get("message") if reason else error)
-            ) from None
+            message = _status_in(reason).get("message") if reason else error
+            raise UnreachableError(str(message)) from None
 
     @contextmanager
     def _answer(

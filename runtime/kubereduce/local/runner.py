@@ -42,11 +42,8 @@ class Runner:
     ) -> None:
         processes = Processes(self._folder, private_descriptors)
         status, output = None, self._paths.output
-        made = (
-            []
-            if is_remote(output)
-            else [p for p in (Path(output), *Path(output).parents) if not p.exists()]
-        )
+        folders = [] if is_remote(output) else [Path(output), *Path(output).parents]
+        made = [folder for folder in folders if not folder.exists()]
         with ExitStack() as held:
             owner = Owner(host=gethostname())
             with suppress(KubereduceError):  # The plan will say what is wrong with the folder.
@@ -114,7 +111,7 @@ class Runner:
                 End(phase=status.phase, message=status.message, winners=status.progress.winners)
             )
             prune_histories(paths, work, self._spec.work_path)
-        elif getattr(read_success(paths.output), "uid", None) != paths.uid:
+        elif not paths.has_committed():
             history.delete()
 
     def _clean_up_after_others(self, succeeded: bool) -> None:

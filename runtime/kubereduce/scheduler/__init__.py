@@ -6,11 +6,10 @@ and only then stops and starts attempts.
 
 from kubereduce.scheduler.assignment import assign
 from kubereduce.scheduler.decide import abandon, decide
-from kubereduce.scheduler.progress import AttemptFailure, JobFailure, Progress, Stall
+from kubereduce.scheduler.progress import JobFailure, Progress, Stall
 from kubereduce.scheduler.types import AttemptState, AttemptStatus, Decision, Policy, Start
 
 __all__ = [
-    "AttemptFailure",
     "AttemptState",
     "AttemptStatus",
     "Decision",

@@ -38,9 +38,8 @@ def abandon(progress: Progress, seen: Iterable[AttemptStatus], failure: JobFailu
     if not progress.finished:
         transitions.fail(failure)
         transitions.update(stall=None, blocked_since=None)
-    return Decision(
-        transitions.close(), [], _unwanted(seen, transitions), transitions.ended, wake_at=None
-    )
+    stop = _unwanted(seen, transitions)
+    return Decision(transitions.close(), [], stop, transitions.ended, wake_at=None)
 
 
 def _unwanted(seen: Iterable[AttemptStatus], transitions: Transitions) -> list[Attempt]:
@@ -49,7 +48,9 @@ def _unwanted(seen: Iterable[AttemptStatus], transitions: Transitions) -> list[A
 
 
 @dataclass
-class _Rules:
+class _Pass:
+    """The two passes of a decision, the rules and then the launcher, share this state."""
+
     spec: JobSpec
     policy: Policy
     transitions: Transitions
@@ -57,25 +58,31 @@ class _Rules:
     now: float
     requeue_times: list[float] = field(default_factory=list)
 
+    @property
+    def progress(self) -> Progress:
+        return self.transitions.progress
+
+
+class _Rules(_Pass):
     def apply(self) -> None:
         if any(seen.started_at is not None for seen in self.seen.values()):
             self.transitions.update(has_run=True)
         self._take_retry()
-        if not self.transitions.progress.finished:
+        if not self.progress.finished:
             self._record_ends()
-        if not self.transitions.progress.finished:
+        if not self.progress.finished:
             self.transitions.advance()
         # A commit that has begun has touched the output, so nothing may interrupt it.
-        committing = self.transitions.progress.phase == Phase.COMMIT and self.transitions.open
-        if not (self.transitions.progress.finished or committing):
+        committing = self.progress.phase == Phase.COMMIT and self.transitions.open
+        if not (self.progress.finished or committing):
             self._suspend_or_resume()
             self._enforce_deadline()
         self._watch_stalls()
 
     def _take_retry(self) -> None:
-        if self.spec.retries > self.transitions.progress.retries:
+        if self.spec.retries > self.progress.retries:
             self.transitions.update(retries=self.spec.retries)
-            if self.transitions.progress.failure:
+            if self.progress.failure:
                 self.transitions.reopen()
 
     def _record_ends(self) -> None:
@@ -106,9 +113,7 @@ class _Rules:
             if size is None:
                 self._failed(replace(seen, state=AttemptState.FAILED))
                 return
-            tasks = sum(
-                each.maps + each.reduces for each in [*self.transitions.progress.sizes, size]
-            )
+            tasks = sum(each.maps + each.reduces for each in [*self.progress.sizes, size])
             if tasks > MAX_TASKS:
                 message = (
                     f"The job's steps need {tasks:,} tasks or more, and a job may have "
@@ -139,13 +144,9 @@ class _Rules:
         exhausted = task.failures + 1 >= self.spec.max_attempts and not task.live
         damaged = failure.damaged if self._is_finished(failure.damaged) else None
         if failure.permanent or damaged or exhausted:
-            reason = (
-                "DamagedData"
-                if damaged
-                else "OutOfMemory"
-                if out_of_memory
-                else failure.reason or reason
-            )
+            reason = "OutOfMemory" if out_of_memory else failure.reason or reason
+            if damaged:
+                reason = "DamagedData"
             self.transitions.fail(
                 JobFailure(reason=reason, message=failure.message, attempt=attempt, damaged=damaged)
             )
@@ -167,7 +168,7 @@ class _Rules:
         """Say whether this is a task of an earlier stage. An outcome can name anything."""
         if task is None or task.stage == self.transitions.task(0).stage or task.step < 0:
             return False
-        winners = self.transitions.progress.winners_of(task.step, task.phase)
+        winners = self.progress.winners_of(task.step, task.phase)
         return 0 <= task.task_index < len(winners) and winners[task.task_index] != NO_WINNER
 
     def _killed(self, seen: AttemptStatus) -> None:
@@ -196,11 +197,11 @@ class _Rules:
         if self.spec.suspend:
             self.transitions.give_up(self.transitions.live())
             self.transitions.update(suspended=True, active_since=None)
-        elif self.transitions.progress.active_since is None:
+        elif self.progress.active_since is None:
             self.transitions.update(suspended=False, active_since=self.now)
 
     def _enforce_deadline(self) -> None:
-        allowed, since = self.spec.active_deadline_seconds, self.transitions.progress.active_since
+        allowed, since = self.spec.active_deadline_seconds, self.progress.active_since
         if allowed is None or since is None:
             return
         if self.now < since + allowed:
@@ -221,11 +222,7 @@ class _Rules:
             stall = stalled[0].stall if stalled and idle else None
             self.transitions.update(stall=stall, blocked_since=None)
             return
-        since = (
-            self.now
-            if self.transitions.progress.blocked_since is None
-            else self.transitions.progress.blocked_since
-        )
+        since = self.now if self.progress.blocked_since is None else self.progress.blocked_since
         if self.now < since + self.policy.stall_grace_seconds:
             self.transitions.update(stall=blocked[0].stall, blocked_since=since)
             self.requeue_times.append(since + self.policy.stall_grace_seconds)
@@ -236,7 +233,7 @@ class _Rules:
                 # Once a plan has run with these settings, the fault may be one node's.
                 failure = Failure(
                     message=f"{seen.attempt.task} could not start: {seen.stall.message}",
-                    permanent=not self.transitions.progress.sizes,
+                    permanent=not self.progress.sizes,
                 )
                 failed = replace(seen, state=AttemptState.FAILED, outcome=Outcome(failure=failure))
                 self._failed(failed, seen.stall.reason)
@@ -252,19 +249,13 @@ def memory_for(spec: JobSpec, phase: Phase, doublings: int, policy: Policy) -> i
 
 
 @dataclass
-class AttemptLauncher:
-    spec: JobSpec
-    policy: Policy
-    transitions: Transitions
-    seen: dict[Attempt, AttemptStatus]
-    now: float
+class AttemptLauncher(_Pass):
     started: list[Start] = field(default_factory=list)
-    requeue_times: list[float] = field(default_factory=list)
 
     def launch(self) -> None:
         # An attempt that was told to stop keeps its slot until it has.
         busy = sum(not seen.state.ended for seen in self.seen.values())
-        if self.transitions.progress.phase == Phase.COMMIT and busy:
+        if self.progress.phase == Phase.COMMIT and busy:
             # The commit removes the scratch data, which an outrun attempt may still be writing.
             return
         slots = min(self.spec.parallelism or self.policy.slots, self.policy.slots)
@@ -280,7 +271,7 @@ class AttemptLauncher:
         fresh = max(min(room, max(max_pending, self.policy.pending_window) - len(backing_off)), 0)
         for index in [*due, *islice(self.transitions.unstarted(), fresh)][:room]:
             self._start(index)
-        if not (self.spec.speculation and self.transitions.progress.timed_tasks):
+        if not (self.spec.speculation and self.progress.timed_tasks):
             return
         if self.started:
             # If these are the last tasks and they hang, no event would prompt another look.
@@ -289,12 +280,11 @@ class AttemptLauncher:
             self._back_up_stragglers(room)
 
     def _back_up_stragglers(self, room: int) -> None:
-        progress = self.transitions.progress
         # Half the stage must have finished for its mean to say anything. So a stage of one task,
         # such as a plan or the commit, never has a straggler.
-        if progress.timed_tasks < len(self.transitions.open):
+        if self.progress.timed_tasks < len(self.transitions.open):
             return
-        mean = progress.timed_seconds / progress.timed_tasks
+        mean = self.progress.timed_seconds / self.progress.timed_tasks
         patience = max(self.policy.straggler_seconds, self.policy.straggler_ratio * mean)
         for attempt in self.transitions.live():
             index, seen = attempt.task.task_index, self.seen[attempt]

@@ -111,11 +111,9 @@ class Transitions:
 
     def _rewind_to(self, task: Task) -> None:
         stages = [first.stage for first in self.progress.stages()]
-        kept = stages[: stages.index(task.stage) + 1]
+        kept, winners = stages[: stages.index(task.stage) + 1], self.progress.winners
         self.update(
-            winners={
-                stage: packed for stage, packed in self.progress.winners.items() if stage in kept
-            },
+            winners={stage: winners[stage] for stage in winners if stage in kept},
             sizes=self.progress.sizes[: task.step + (task.phase != Phase.PLAN)],
             first_number=self.progress.unused_number,
         )

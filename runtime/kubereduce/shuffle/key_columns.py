@@ -141,9 +141,8 @@ def _encode_numbers(keys: pa.Array) -> pa.Array:
     rows.view(np.uint8).reshape(-1, _NUMBER.itemsize)[negative] ^= 0xFF
     rows["tag"] = np.where(negative, ord(key_encoding.NEGATIVE), ord(key_encoding.NUMBER))
     is_nan = np.isnan(numbers)
-    return (
-        pc.if_else(is_nan, key_encoding.NAN, _as_binary(rows)) if is_nan.any() else _as_binary(rows)
-    )
+    encoded = _as_binary(rows)
+    return pc.if_else(is_nan, key_encoding.NAN, encoded) if is_nan.any() else encoded
 
 
 def _encode_temporals(tag: bytes, counts: pa.Array) -> pa.Array:

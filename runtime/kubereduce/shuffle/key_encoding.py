@@ -72,11 +72,9 @@ def canonical_key(key: Any) -> Any:
         moment, nanoseconds = _split_time(key)
         if isinstance(moment, datetime) and _is_aware(moment):
             return cast(datetime, key if nanoseconds else moment).astimezone(UTC)
-        return (
-            np.datetime64(moment, "ns") + np.timedelta64(nanoseconds, "ns")
-            if nanoseconds
-            else moment
-        )
+        if nanoseconds:
+            return np.datetime64(moment, "ns") + np.timedelta64(nanoseconds, "ns")
+        return moment
     if isinstance(key, np.generic) and not isinstance(key, np.timedelta64):
         return canonical_key(key.item())
     if type(key) in (bool, float, Decimal, Fraction) and key == key and abs(key) != math.inf:
@@ -129,14 +127,11 @@ def _encode_number(number: Any) -> bytes:
     if isinstance(number, Integral):
         number = int(number)
     elif not isinstance(number, float):
-        number = float(number) if number in (math.inf, -math.inf) else _exactly(number)
+        is_infinite = number in (math.inf, -math.inf)
+        number = float(number) if is_infinite else Fraction(*number.as_integer_ratio())
     if number < 0:
         return NEGATIVE + _encode_magnitude(-number).translate(_INVERTED)
     return NUMBER + _encode_magnitude(abs(number))
-
-
-def _exactly(number: Any) -> Fraction:
-    return Fraction(*number.as_integer_ratio())
 
 
 def _encode_magnitude(number: int | float | Fraction) -> bytes:

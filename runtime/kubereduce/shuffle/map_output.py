@@ -115,9 +115,8 @@ def read_segment(path: str, segment: int) -> Iterator[Pairs]:
     try:
         entry = store.read(path, segment * _ENTRY_BYTES, (segment + 1) * _ENTRY_BYTES)
         start, end = _RANGE.unpack(verify(entry, _RANGE.size, label))
-        yield from read_batches(
-            ChunkReader(store.stream(path, start, end)).read, end - start, label
-        )
+        reader = ChunkReader(store.stream(path, start, end))
+        yield from read_batches(reader.read, end - start, label)
     except MissingObjectError:
         raise ChecksumError("it is missing") from None
 

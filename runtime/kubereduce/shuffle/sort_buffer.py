@@ -42,7 +42,7 @@ def _would_be_decoded(keys: pa.Array, others: pa.Array) -> bool:
     return keys.type != others.type and any(map(pa.types.is_dictionary, (keys.type, others.type)))
 
 
-class SortBuffer:
+class SortBuffer(Iterator[Pairs]):
     """This joins batches into larger ones that can each be sorted within the budget."""
 
     def __init__(self, batches: Iterable[Pairs], budget: int) -> None:
@@ -53,9 +53,6 @@ class SortBuffer:
     @property
     def has_more(self) -> bool:
         return self._next is not None
-
-    def __iter__(self) -> Iterator[Pairs]:
-        return self
 
     def __next__(self) -> Pairs:
         taken, cost = [], 0
@@ -80,9 +77,8 @@ def dictionary_batches(batches: Iterable[Pairs], budget: int) -> SortBuffer:
             return pairs
         return Pairs(pairs.keys.dictionary_encode(), pairs.values)
 
-    return SortBuffer(
-        map(coded, SortBuffer(batches, min(budget // 4, _CODED_AT_ONCE))), budget * 3 // 4
-    )
+    joined = SortBuffer(batches, min(budget // 4, _CODED_AT_ONCE))
+    return SortBuffer(map(coded, joined), budget * 3 // 4)
 
 
 def rows_per_batch(rows: int, nbytes: int) -> int:

@@ -1,7 +1,7 @@
 """Use any S3-compatible service as a store."""
 
 import io
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
@@ -21,7 +21,7 @@ from kubereduce.storage.s3_client import (
     UnsupportedError,
     bucket_and_key,
 )
-from kubereduce.storage.store import CHUNK_BYTES, Entry, Sink, Store
+from kubereduce.storage.store import CHUNK_BYTES, Entry, Store
 
 _MAX_COPY_BYTES = 4 * 2**30
 _MAX_DELETE_KEYS = 1000
@@ -104,12 +104,7 @@ class S3Store(Store):
             raise
 
     @contextmanager
-    def create(self, path: str) -> Iterator[Sink]:
-        with self._upload(path) as upload:
-            yield upload
-
-    @contextmanager
-    def _upload(self, path: str) -> Iterator["Upload"]:
+    def create(self, path: str) -> Iterator["Upload"]:
         upload = Upload(self._client, path)
         try:
             yield upload
@@ -120,17 +115,14 @@ class S3Store(Store):
 
     def promote(self, source: str, target: str, size: int) -> None:
         if size > _MAX_COPY_BYTES:
-            with self._upload(target) as upload:
+            with self.create(target) as upload:
                 upload.copy_from(source, size)
                 # As with a single copy, removing the source stops a promotion that comes late.
                 if not self.stat(source):
                     raise MissingObjectError(source)
         else:
-            bucket, key = bucket_and_key(source)
             try:
-                self._client.on_object(
-                    "copy_object", target, CopySource={"Bucket": bucket, "Key": key}
-                )
+                self._client.on_object("copy_object", target, CopySource=_copy_source(source))
             except UnsupportedError:  # SeaweedFS calls a missing source an invalid argument.
                 if self.stat(source):
                     raise
@@ -197,6 +189,11 @@ class S3Store(Store):
         """S3 has no empty folders."""
 
 
+def _copy_source(path: str) -> dict[str, str]:
+    bucket, key = bucket_and_key(path)
+    return {"Bucket": bucket, "Key": key}
+
+
 def _key_prefix(folder: str) -> str:
     key = bucket_and_key(folder)[1].rstrip("/")
     return f"{key}/" if key else ""
@@ -230,14 +227,11 @@ class Upload:
         return length
 
     def copy_from(self, source: str, size: int) -> None:
-        origin = dict(zip(("Bucket", "Key"), bucket_and_key(source), strict=True))
         self._size += size
         for start in range(0, size, _COPY_PART_BYTES):
+            span = f"bytes={start}-{min(size, start + _COPY_PART_BYTES) - 1}"
             self._add_part(
-                "upload_part_copy",
-                lambda answer: answer["CopyPartResult"]["ETag"],
-                CopySource=origin,
-                CopySourceRange=f"bytes={start}-{min(size, start + _COPY_PART_BYTES) - 1}",
+                "upload_part_copy", CopySource=_copy_source(source), CopySourceRange=span
             )
 
     def finish(self) -> None:
@@ -270,14 +264,14 @@ class Upload:
 
     def _send_buffer(self) -> None:
         body, self._buffer = self._buffer.getvalue(), io.BytesIO()
-        self._add_part("upload_part", lambda answer: answer["ETag"], Body=body)
+        self._add_part("upload_part", Body=body)
 
-    def _add_part(self, operation: str, etag: Callable[[Any], str], **arguments: object) -> None:
+    def _add_part(self, operation: str, **arguments: object) -> None:
+        def send() -> str:
+            answer = self._client.on_object(operation, self._path, **arguments)
+            return answer.get("CopyPartResult", answer)["ETag"]
+
         if len(self._etags) >= _PARTS_AT_ONCE:
             self._etags[-_PARTS_AT_ONCE].result()
         arguments |= {"UploadId": self._id, "PartNumber": len(self._etags) + 1}
-        self._etags.append(
-            self._pool.submit(
-                lambda: etag(self._client.on_object(operation, self._path, **arguments))
-            )
-        )
+        self._etags.append(self._pool.submit(send))

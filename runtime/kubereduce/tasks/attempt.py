@@ -10,7 +10,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from threading import Thread
+from importlib import import_module
 from typing import NoReturn
 
 from kubereduce import heartbeat
@@ -80,24 +80,10 @@ def do_task(context: TaskContext) -> tuple[Outcome, TaskResult | None]:
 
 def task_function(phase: Phase) -> Callable[[TaskContext], StepSize | TaskResult | None]:
     """Import only this phase's code, since every pod pays for what it loads."""
-    match phase:
-        case Phase.PLAN:
-            from kubereduce.tasks.plan import run_plan
-
-            return run_plan
-        case Phase.MAP:
-            from kubereduce.tasks.map import run_map
-
-            return run_map
-        case Phase.REDUCE:
-            from kubereduce.tasks.reduce import run_reduce
-
-            return run_reduce
-        case Phase.COMMIT:
-            from kubereduce.tasks.commit import run_commit
-
-            return run_commit
-    return lambda context: clean_up(context.paths)
+    if phase == Phase.CLEANUP:
+        return lambda context: clean_up(context.paths)
+    # Each other phase has a module, such as `tasks/map.py` with its `run_map`.
+    return getattr(import_module(f"kubereduce.tasks.{phase}"), f"run_{phase}")
 
 
 class _Attempt:
@@ -107,7 +93,8 @@ class _Attempt:
         self._log = Log(Redactor(context.spec))
         self._answering = threading.RLock()
         faulthandler.enable(self._log.real_stderr)
-        start_watchdog(context.spec.task_timeout_seconds, self._give_up, self._log.real_stderr)
+        if timeout := context.spec.task_timeout_seconds:
+            threading.Thread(target=self._watchdog, args=(timeout,), daemon=True).start()
 
     def finish(self, outcome: Outcome, result: TaskResult | None) -> NoReturn:
         self.context.end_record(outcome, result, self._log.close())
@@ -119,9 +106,8 @@ class _Attempt:
         cause = error.__cause__ if isinstance(error, KubereduceError) else error
         failure = failure_of(self.context, error)
         details = "".join(traceback.format_exception(cause)) if cause else ""
-        story = Redactor(self.context.spec)(f"{details}{failure.message}\n").encode(
-            errors="replace"
-        )
+        hide = Redactor(self.context.spec)
+        story = hide(f"{details}{failure.message}\n").encode(errors="replace")
         log = self._log.close() + story
         # A local run prints the failure itself, once, rather than for each attempt.
         if not self.context.assignment.local:
@@ -133,10 +119,11 @@ class _Attempt:
         keeping.join(timeout=5)
         self._answer(outcome)
 
-    def _give_up(self) -> NoReturn:
+    def _watchdog(self, timeout: int) -> NoReturn:
+        _wait_until_stuck(timeout, self._log.real_stderr)
         faulthandler.dump_traceback(2)
         stack = traceback.extract_stack(sys._current_frames()[threading.main_thread().ident or 0])
-        what = f"no progress in {self.context.spec.task_timeout_seconds} s (see taskTimeoutSeconds)"
+        what = f"no progress in {timeout} s (see taskTimeoutSeconds)"
         self.fail(CodeError("\n".join([what, *frames_of(stack)])))
 
     def _try_to_keep(self, outcome: Outcome, log: bytes) -> None:
@@ -192,11 +179,8 @@ def _as_disk_full(error: BaseException, local: bool) -> DiskFullError | None:
 def _advice(context: TaskContext, error: CodeError) -> str:
     if context.task.phase not in (Phase.MAP, Phase.REDUCE):
         return ""
-    job = (
-        shlex.quote(context.paths.output)
-        if context.assignment.local
-        else context.assignment.job_name
-    )
+    assignment = context.assignment
+    job = shlex.quote(context.paths.output) if assignment.local else assignment.job_name
     fix = "Fix the job, or set input.maxBadRecords." if error.is_of_a_record else "Fix the job."
     return f"\n{fix} To debug it here: kubereduce replay {job} {context.task}"
 
@@ -205,12 +189,7 @@ _TICK_SECONDS = 0.25
 _GRACE_SECONDS = 5
 
 
-def start_watchdog(timeout: int, on_stuck: Callable[[], None], stderr: int) -> None:
-    if timeout:
-        Thread(target=_watch, args=(timeout, on_stuck, stderr), daemon=True).start()
-
-
-def _watch(timeout: int, on_stuck: Callable[[], None], stderr: int) -> None:
+def _wait_until_stuck(timeout: int, stderr: int) -> None:
     # Ticks are counted, not timed, so that a machine that was asleep does not look stuck.
     last, idle_ticks = heartbeat.reading(), 0
     while idle_ticks * _TICK_SECONDS < timeout:
@@ -220,4 +199,3 @@ def _watch(timeout: int, on_stuck: Callable[[], None], stderr: int) -> None:
         now = heartbeat.reading()
         last, idle_ticks = now, idle_ticks + 1 if now == last and not retry.is_waiting() else 0
     faulthandler.cancel_dump_traceback_later()
-    on_stuck()

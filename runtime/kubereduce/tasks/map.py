@@ -1,8 +1,8 @@
 """A map task reads a split, maps it, and partitions the pairs for the reducers."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator
-from typing import IO
 
 from kubereduce.columns import Pairs
 from kubereduce.execution.bad_records import BadRecords
@@ -29,7 +29,11 @@ def run_map(context: TaskContext) -> TaskResult:
         result = (_shuffle if pipeline.reducers else write_output)(context, pipeline, pairs)
         context.counters["BAD_RECORDS"] = bad.count
         used = context.counters["MAP_INPUT_RECORDS"] - bad.rejected
-        size = _save_bad_records(context, set_aside)
+        if size := set_aside.tell():
+            set_aside.seek(0)
+            paths = context.write_paths
+            with paths.store.create(paths.bad_records_of(context.attempt)) as sink:
+                shutil.copyfileobj(set_aside, sink, CHUNK_BYTES)
     return result.model_copy(update={"used_records": used, "bad_records_bytes": size})
 
 
@@ -39,14 +43,3 @@ def _shuffle(context: TaskContext, pipeline: Pipeline, batches: Iterator[Pairs])
         for reducer, pairs in pipeline.partition(batches):
             segments.add(reducer, pairs)
     return TaskResult(output_bytes=sum(segments.sizes))
-
-
-def _save_bad_records(context: TaskContext, set_aside: IO[bytes]) -> int:
-    if size := set_aside.tell():
-        set_aside.seek(0)
-        with context.write_paths.store.create(
-            context.write_paths.bad_records_of(context.attempt)
-        ) as sink:
-            while chunk := set_aside.read(CHUNK_BYTES):
-                sink.write(chunk)
-    return size

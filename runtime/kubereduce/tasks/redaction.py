@@ -43,18 +43,11 @@ class Redactor:
         }
         for value in settings.values():
             secrets.update(map(_secret_in, _EMBEDDED_SECRET.finditer(value)))
-        spellings = {
-            spelling
-            for secret in secrets
-            for line in secret.splitlines()
-            for spelling in (
-                line,
-                repr(line)[1:-1],
-                unquote(line),
-                quote(line, "", errors="replace"),
-            )
-            if len(line) >= _SHORTEST_SECRET
-        }
+        spellings = set()
+        for line in (line for secret in secrets for line in secret.splitlines()):
+            if len(line) >= _SHORTEST_SECRET:
+                quoted = quote(line, "", errors="replace")
+                spellings |= {line, repr(line)[1:-1], unquote(line), quoted}
         self._secrets = sorted(spellings, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:

@@ -12,9 +12,8 @@ from kubereduce.tasks.step_output import write_output
 def run_reduce(context: TaskContext) -> TaskResult:
     pipeline, task = loader_for(context).pipeline(), context.task
     outputs = [*map(context.paths.pairs_of, context.assignment.winners_of(task.step, Phase.MAP))]
-    result = write_output(
-        context, pipeline, pipeline.reduce(fetch_partition(outputs, task.task_index))
-    )
+    reduced = pipeline.reduce(fetch_partition(outputs, task.task_index))
+    result = write_output(context, pipeline, reduced)
     hide = Redactor(context.spec)
     heaviest = [(hide(key), size) for key, size in pipeline.heaviest_keys]
     return result.model_copy(update={"heaviest_keys": heaviest})

@@ -34,7 +34,7 @@ def totals_after(context: TaskContext, step: int, plan: StepPlan) -> Totals:
     )
     counters = total([plan.counters, *(result.counters for result in (maps | reduces).values())])
     check_counter_limit(len(counters.keys() - BUILT_IN))
-    files = [
+    files = plan.bad_record_files + [
         Part(
             source=context.paths.bad_records_of(mapper),
             name=f"{BAD_RECORDS}/step-{step + 1}-map-{mapper.task.task_index:05}"
@@ -44,11 +44,9 @@ def totals_after(context: TaskContext, step: int, plan: StepPlan) -> Totals:
         for mapper, result in maps.items()
         if result.bad_records_bytes
     ]
-    files = plan.bad_record_files + files
     if (bad := counters.get("BAD_RECORDS", 0)) > (limit := context.spec.input.max_bad_records):
-        first = json.loads(
-            context.paths.store.read(files[0].source, 0, CHUNK_BYTES).splitlines()[0]
-        )
+        head = context.paths.store.read(files[0].source, 0, CHUNK_BYTES)
+        first = json.loads(head.splitlines()[0])
         where = f"byte {first['offset']}" if "offset" in first else f"row {first['row']}"
         raise JobError(
             f"the mappers found {bad} bad records in all, and input.maxBadRecords allows {limit}. "

@@ -75,15 +75,8 @@ def install(
         else:
             lines = read_requirements(requirements, working_folder).lines
             options = [line for line in lines if re.match("-(?!e|r|-editable|-requirement)", line)]
-            arguments = [
-                "install",
-                "-r",
-                "-",
-                "--no-deps",
-                "--compile-bytecode",
-                "--link-mode=copy",
-            ]
-            _uv([*arguments, "--target", str(packages)], options + pins)
+            flags = ["--no-deps", "--compile-bytecode", "--link-mode=copy"]
+            _uv(["install", "-r", "-", *flags, "--target", str(packages)], options + pins)
         try:
             packages.rename(target)
         except OSError:
