@@ -17,13 +17,13 @@ StrPath = str | os.PathLike[str]
 
 
 class JobFailedError(KubereduceError):
-    """Its message is that of the job's status."""
+    """The job failed. The error's message is the one in the job's status."""
 
 
 @dataclass(frozen=True)
 class Result:
     output: str
-    #: The parts' paths, in order.
+    #: These are the paths of the part files, in order.
     files: list[str]
     counters: Counters
 

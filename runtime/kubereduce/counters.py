@@ -30,7 +30,7 @@ BUILT_IN = (
 
 
 def total(parts: Iterable[Mapping[str, int | float]]) -> Counters:
-    # Not `Counter + Counter`, which drops what is zero or negative.
+    # `Counter + Counter` would drop the counts that are zero or negative.
     sums: Counters = {}
     for part in parts:
         for name, count in part.items():

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 
 class KubereduceError(Exception):
-    """Its message says what happened, where, and what to do."""
+    """The error's message says what happened, where, and what to do."""
 
     def __init__(self, message: str, place: str = "") -> None:
         super().__init__(message)
@@ -29,9 +29,9 @@ class JobError(KubereduceError):
 class CodeError(KubereduceError):
     """The job's own function or command failed. It may be flaky, so it gets another attempt."""
 
-    # Whether `input.maxBadRecords` would have let the job go on.
+    # This says whether `input.maxBadRecords` would have let the job go on.
     is_of_a_record = False
-    # The record at hand. It stays out of statuses and logs, which more people may read.
+    # The record that failed stays out of statuses and logs, which more people may read.
     record: object = None
 
 

@@ -21,5 +21,5 @@ def watch(role: str, changing: object) -> None:
 
 
 def reading() -> tuple[int, ...]:
-    """Differs from the last reading if there was progress since."""
+    """Return a value that differs from the last reading if there has been progress since."""
     return (_beats, *map(length_hint, list(_watched.values())))

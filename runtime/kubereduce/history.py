@@ -20,7 +20,7 @@ class JobRecord(Document):
     name: str
     uid: str
     created_at: float
-    # As in the manifest, but for `pod`, whose variables may be secret.
+    # This is the manifest's spec without `pod`, whose variables may be secret.
     spec: dict[str, Any]
 
 
@@ -36,15 +36,15 @@ class TaskResult(Document):
     """This records what a successful attempt made."""
 
     counters: Counters = {}
-    # What the output format says of each file, for the commit.
+    # The output format describes each file here, for the commit.
     files: list[Any] = []
     bad_records_bytes: int = 0
-    # A mapper's input records, less those that it set aside.
+    # This counts a mapper's input records, less those that it set aside.
     used_records: int = 0
     # These count what goes to the reducers or the next step. Format version 1 fixed the aliases.
     output_pairs: Annotated[int, Field(alias="handedPairs")] = 0
     output_bytes: Annotated[int, Field(alias="handedBytes")] = 0
-    # A reducer's largest groups: the key's repr, and how many values reached it.
+    # For each of a reducer's largest groups, this has the key's repr and the number of values.
     heaviest_keys: list[tuple[str, int]] = []
 
 
@@ -54,7 +54,7 @@ class AttemptRecord(Document):
     attempt: Attempt
     node: str
     started_at: float
-    # What it was told, so that it can be replayed.
+    # These come from the attempt's assignment, so that it can be replayed.
     winners: dict[str, str] = {}
     max_bad_records: int = 0
     finished_at: float | None = None
@@ -91,7 +91,7 @@ class History:
         save(self.path("end.json"), end)
 
     def save_attempt(self, record: AttemptRecord) -> None:
-        # Two objects, so that a start that is delayed cannot overwrite the end.
+        # The start and the end are two objects, so that a delayed start cannot overwrite the end.
         folder = "finished" if record.finished_at else "started"
         save(self.path(folder, f"{record.attempt.slug}.json"), record)
 

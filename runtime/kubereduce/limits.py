@@ -3,7 +3,7 @@
 MAX_MAPS = 50_000
 MAX_REDUCERS = 10_000
 MAX_STEPS = 100
-# Over all steps. The commit is told every winner in a pod annotation, which holds 256 KiB, and
+# This counts all steps. The commit gets every winner in a pod annotation, which holds 256 KiB, and
 # a winner takes two bytes when neighbours never share an attempt number.
 MAX_TASKS = 100_000
 MAX_INPUT_FILES = 1_000_000

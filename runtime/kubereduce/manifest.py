@@ -1,4 +1,4 @@
-"""A job as it is given on the command line: a manifest or a Python file, and what overrides it."""
+"""Load a job from a manifest or a Python file, and apply the command line's overrides."""
 
 import os
 import re
@@ -23,13 +23,13 @@ STANDARD_OUTPUT = "-"
 
 @dataclass(frozen=True)
 class Overrides:
-    """Their paths are relative to the current folder, and a manifest's to the manifest."""
+    """An override's path is relative to the current folder, and a manifest's to the manifest."""
 
     inputs: Sequence[str] = ()
     output: str | None = None
     reducers: int | str | None = None
     params: Mapping[str, str] = field(default_factory=dict)
-    # By dotted name, such as `input.format`.
+    # Each setting has a dotted name, such as `input.format`.
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 

@@ -23,7 +23,7 @@ def wait_until_ready(descriptor: int, event: int, is_over: Callable[[], bool]) -
 
 
 class PipeReader(io.RawIOBase):
-    """Reads to the end of a pipe, or to the end of what it holds when `is_over` turns true."""
+    """This reads to the end of a pipe, or of what the pipe holds when `is_over` turns true."""
 
     def __init__(
         self, descriptor: int, is_over: Callable[[], bool], on_read: Callable[[], object] = object

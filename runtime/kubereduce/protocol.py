@@ -33,7 +33,7 @@ class Task(NamedTuple):
 
     @property
     def stage(self) -> str:
-        """Names all the tasks of this step and phase."""
+        """Return the name that all the tasks of this step and phase share."""
         return f"{self.step}/{self.phase}"
 
     @classmethod
@@ -70,7 +70,7 @@ class Attempt(NamedTuple):
 
 
 class Owner(Model):
-    """Who runs a job, and so can tell whether it is alive."""
+    """The owner is the machine or cluster that runs a job, and can tell whether it is alive."""
 
     # A local run holds this lock file on this machine.
     host: str | None = None
@@ -92,11 +92,11 @@ class Assignment(Model):
     # every earlier stage for a plan or a commit, and for other tasks every plan and, for a
     # reducer, its step's map stage.
     winners: dict[str, str] = {}
-    # For the commit: what only the scheduler can count, such as TOTAL_LAUNCHED_MAPS.
+    # The commit gets what only the scheduler can count, such as TOTAL_LAUNCHED_MAPS.
     counters: dict[str, int] = {}
     memory_bytes: int = 2**30
     threads: int = 1
-    # For the first plan: where the files of `code.configMap` are.
+    # The first plan finds the files of `code.configMap` here.
     config_map_folder: str | None = None
     # Set on the user's own machine, where a job is known by its output folder.
     local_owner: Owner | None = None
@@ -119,7 +119,7 @@ class StepSize(Model):
 
 
 class Failure(Model):
-    # Whole, for the status: it names the task, the place and the remedy.
+    # The status shows this message whole. It names the task, the place and the remedy.
     message: str
     # The reason that the job's `Failed` condition gives, if there is a closer one than TaskFailed.
     reason: str | None = None

@@ -99,7 +99,7 @@ def _interrupt(*_: object) -> NoReturn:
 
 
 class _StandardOutput(io.FileIO):
-    """Says so when it is this file that has no room, which the system's error does not."""
+    """This file names standard output when its disk is full, which the OS error does not."""
 
     def write(self, data: Any, /) -> int:
         try:
@@ -114,7 +114,7 @@ class _StandardOutput(io.FileIO):
 
 
 def _command_first(words: list[str]) -> list[str]:
-    """People used to kubectl put its flags before the command too."""
+    """Move the command to the front, since kubectl's users also put flags before it."""
     at = 0
     while at < len(words) and words[at].partition("=")[0] in ("-n", "--namespace", "--context"):
         at += 1 if "=" in words[at] else 2

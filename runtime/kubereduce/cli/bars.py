@@ -26,7 +26,7 @@ class Bars:
                 table.add_row(
                     name, ProgressBar(tally.total, tally.done, width=36), str(tally), running
                 )
-        # Text, since Rich would read a plain string as markup.
+        # The title is a Text, since Rich would read a plain string as markup.
         title = Text.assemble((headline, "bold"), "  ", (status.columns.duration, "dim"))
         self._spinner.update(text=title)
         self._live.update(Group(title if status.finished else self._spinner, table))

@@ -69,7 +69,7 @@ class Display:
 
 
 def print_counters(counters: Counters) -> None:
-    """Ours that are not zero, then all of the job's own."""
+    """Print the built-in counters that are not zero, and then all of the job's own."""
     names = [name for name in BUILT_IN if counters.get(name)] + sorted(counters.keys() - BUILT_IN)
     figures = {printable(name): f"{counters[name]:,}" for name in names}
     width = max((len(name) + len(figure) for name, figure in figures.items()), default=0)

@@ -8,7 +8,7 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def printable(text: str) -> str:
-    """A key or a message may hold escape sequences, which a terminal would obey."""
+    """Escape control characters, since a terminal would obey those in a key or a message."""
     return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], text)
 
 

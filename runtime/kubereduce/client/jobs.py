@@ -60,7 +60,7 @@ class Cluster:
             return Job(self.api.send("POST", api_path(PLURAL, self.namespace), manifest, **options))
         except RefusalError as error:
             if error.code == 404:
-                self._list(limit="1")  # Which says so, if it is the CRD that is missing.
+                self._list(limit="1")  # This raises a clearer error if the CRD is missing.
             if error.code == 409:
                 raise UsageError(f"{error}. Delete it, or choose another name.") from None
             raise UsageError(str(error)) from None
@@ -77,7 +77,7 @@ class Cluster:
             raise UsageError(str(error)) from None
 
     def watch(self, job: Job) -> Iterator[Job]:
-        """The job as it is, then after each change, until it ends. Outlasts an API outage."""
+        """Yield the job now and after each change until it ends, even across an API outage."""
         yield job
         version = job.resource["metadata"]["resourceVersion"]
         heard_at = time.monotonic()

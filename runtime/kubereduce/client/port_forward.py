@@ -26,7 +26,7 @@ class Service(NamedTuple):
 
 @contextmanager
 def forwarded(api: Api, service: Service) -> Iterator[str]:
-    """Yields `host:port`. Each connection finds a pod afresh, so the pod may be replaced."""
+    """Yield `host:port`. Each connection finds a pod afresh, so the pod may be replaced."""
     try:
         # A missing right is better told now than as a broken connection later.
         _tunnel(api, service).close(timeout=0)
@@ -84,7 +84,7 @@ def _is_ready(pod: Any) -> bool:
 
 
 def _relay(local: socket.socket, tunnel: WebSocket) -> None:
-    """Holds one message at a time. The client library's own relay buffers without bound."""
+    """Relay one message at a time. The client library's own relay buffers without bound."""
     local.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     remote: Any = tunnel.sock
     while True:

@@ -19,11 +19,11 @@ _MARKER = "submitted.json"
 
 
 class _Marker(Document):
-    """Written once the job exists, so that a folder that is still being filled is left alone."""
+    """The marker is written once the job exists, so an unfinished upload is never removed."""
 
     # Several clusters may share a store.
     cluster: str
-    # Until then, the output here is the only copy.
+    # Until the output is delivered, the staging folder holds its only copy.
     delivered: bool = False
 
 

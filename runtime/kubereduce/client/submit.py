@@ -32,9 +32,9 @@ from kubereduce.workspace.code_folder import code_files
 
 @dataclass(frozen=True)
 class Download:
-    # The spec with the paths that the user gave.
+    # This spec has the paths that the user gave.
     spec: JobSpec
-    # The version of `_SUCCESS` in the folder when the job was submitted.
+    # This is the version that `_SUCCESS` had when the job was submitted.
     replaces: str | None
 
     @property

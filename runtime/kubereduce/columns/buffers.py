@@ -34,14 +34,14 @@ def bytes_of(strings: pa.Array) -> pa.Buffer:
 
 
 def offsets_and_bytes(strings: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
-    """The offsets count from 0, also in a slice."""
+    """Return the strings' offsets and their bytes. The offsets count from 0, even in a slice."""
     bounds = bounds_of(strings)
     return bounds - bounds[0], np.frombuffer(bytes_of(strings), np.uint8)
 
 
 def slices_of(data: Bytes, starts: NDArray[Any], stops: NDArray[Any]) -> pa.Array:
-    """`data[start:stop]` for each, which must come in order and not overlap."""
-    # An array whose even items are the stretches, and whose odd ones lie between them.
+    """Return `data[start:stop]` for each range. The ranges must be in order and not overlap."""
+    # This array's even items are the ranges, and its odd items are the gaps between them.
     alternating = np.empty(2 * len(stops), np.int32)
     alternating[::2], alternating[1::2] = starts, stops
     return binary_array(data, alternating).take(np.arange(0, len(alternating), 2))
@@ -57,7 +57,7 @@ def terminated(lines: pa.Array) -> memoryview:
 
 
 def holds_any(strings: pa.Array, characters: bytes) -> bool:
-    """Far quicker than a search value by value, which is needed only when this is true."""
+    """Say whether any string holds one of the characters, without a slow search of each."""
     return any(map(bytes_of(strings).to_pybytes().__contains__, characters))
 
 

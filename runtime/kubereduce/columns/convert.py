@@ -23,7 +23,7 @@ INSTANTS = pa.timestamp("us", "UTC")
 # Python has no type for these, so their values are NumPy's.
 NANOSECONDS = (pa.timestamp("ns"), pa.duration("ns"))
 
-# What each type counts from, in which integers, and in what unit.
+# This gives each temporal type's epoch, its integer type and its unit.
 EPOCHS: dict[pa.DataType, tuple[date, pa.DataType, str]] = {
     pa.date32(): (date(1970, 1, 1), pa.int32(), "m8[D]"),
     LOCAL_TIMES: (datetime(1970, 1, 1), pa.int64(), "m8[us]"),
@@ -45,7 +45,7 @@ def nanoseconds_of(column: pa.Array) -> list[Any]:
 
 
 def temporals_of(column: pa.Array) -> list[Any]:
-    """Arrow's own `to_pylist` takes from five to twenty times as long."""
+    """Convert dates and times to Python. Arrow's `to_pylist` takes 5 to 20 times as long."""
     epoch, integers, unit = EPOCHS[column.type]
     distances = column.view(integers).fill_null(0).to_numpy().astype(unit).tolist()
     temporals: list[Any] = list(map(add, repeat(epoch), distances))
@@ -67,7 +67,7 @@ EXACT_TYPES = {
 }
 # `struct` packs these three times as fast as Arrow converts them.
 _PACKED_AS = {int: "q", float: "d"}
-# Counting those of nested tuples. A column for each item of a matrix costs more than pickling it.
+# Nested fields count too. A column for each item of a matrix costs more than pickling it.
 MOST_FIELDS = 200
 # A column's size leaves out its name, which each row gets a copy of if it is pickled later.
 _LONGEST_NAME = 256
@@ -112,7 +112,7 @@ def _plain_column(items: list[Any], py_type: type, has_none: bool) -> pa.Array |
 
 
 def _struct_column(items: list[Any], py_type: Any, most_fields: int) -> pa.Array | None:
-    """If all these tuples have one width, or all these dicts the same keys in one order."""
+    """Return a struct column if the tuples have one width, or the dicts the same ordered keys."""
     rows = items if issubclass(py_type, tuple | dict) else list(map(vars, items))
     width, names = len(rows[0]), None
     if not 0 < width <= most_fields or len(_all_of(len, rows)) > 1:
@@ -161,7 +161,7 @@ def to_python(column: pa.Array) -> list[Any]:
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Anyone's Arrow array as a column with the same Python values."""
+    """Convert any Arrow array to a column with the same Python values."""
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     dtype, types = array.type, pa.types

@@ -46,7 +46,7 @@ class Pairs:
         return type(self)(self.keys.take(rows), self.values.take(rows))
 
     def slices(self, max_rows: int, max_bytes: int) -> Iterator[Self]:
-        """Slices within both bounds, except that a single pair may be of any size."""
+        """Yield slices within both limits, except that a single pair may be of any size."""
         if len(self) > 1 and (len(self) > max_rows or self.nbytes > max_bytes):
             yield from self.slice(0, len(self) // 2).slices(max_rows, max_bytes)
             yield from self.slice(len(self) // 2).slices(max_rows, max_bytes)
@@ -88,7 +88,7 @@ def concat(columns: Sequence[pa.Array]) -> pa.Array:
 
 
 def _concat_coded(columns: Sequence[pa.Array]) -> pa.Array:
-    """Arrow's own way looks at each row, and takes five times as long."""
+    """Concatenate dictionary-encoded columns. Arrow's own way takes five times as long."""
     whole = pa.chunked_array([column.dictionary for column in columns]).dictionary_encode()
     parts = zip(whole.chunks, columns, strict=True)
     codes = pa.concat_arrays([new.indices.take(old.indices) for new, old in parts])

@@ -23,7 +23,7 @@ class StructSpec(NamedTuple):
     """This says what each row of a struct column is in Python."""
 
     py_type: type
-    # A dict's keys or a dataclass's fields; None for tuples.
+    # These are a dict's keys or a dataclass's fields. A tuple has None.
     names: tuple[str, ...] | None = None
 
     @classmethod
@@ -75,7 +75,7 @@ def item_names(column: pa.Array) -> list[str]:
 
 @lru_cache(256)
 def struct_base(py_type: type) -> type | None:
-    """`tuple` or `dict`, if such a value is nothing but its items or its attributes."""
+    """Return `tuple` or `dict` if such a value is nothing but its items or its attributes."""
     if py_type in (tuple, dict):
         return py_type
     if issubclass(py_type, tuple):

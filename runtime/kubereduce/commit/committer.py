@@ -37,16 +37,16 @@ from kubereduce.storage.lock import LockedError
 from kubereduce.storage.prefetch import prefetch_map, run_concurrently
 from kubereduce.success import BAD_RECORDS, SUCCESS, Success
 
-# Not `.jsonl`, so that a glob for an output's JSON Lines parts matches nothing else.
+# This is not `.jsonl`, so that a glob for an output's JSON Lines parts matches nothing else.
 BAD_RECORDS_SUFFIX = ".ndjson"
 _DELETED_AT_ONCE = 1000
 
 
 class Journal(Document):
     moves: list[Part]
-    # The earlier files that nothing replaces.
+    # These earlier files are deleted, since nothing replaces them.
     stale: list[str]
-    # The versions of all the earlier files that do not stay.
+    # These are the versions of all the earlier files that do not stay.
     versions: dict[str, str] = {}
     success: Success
     replaces: str | None

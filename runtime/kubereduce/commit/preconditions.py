@@ -1,4 +1,4 @@
-"""When a job may write to a folder, and which of the files there its commit replaces."""
+"""Decide whether a job may write to a folder, and which files there its commit replaces."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -25,9 +25,9 @@ class Contents(NamedTuple):
     """This describes what an output folder holds."""
 
     success: Success | None
-    # By name, the parts and bad records of the earlier job.
+    # These are the earlier job's parts and bad records, by name.
     earlier: dict[str, Entry]
-    # Hidden files that no job wrote, which stay.
+    # No job wrote these hidden files, so they stay.
     others: set[str]
 
 

@@ -26,7 +26,7 @@ class Registration(Document):
     name: str
     # With no work folder of its own, a job has its scratch folder here.
     work_path: str
-    # None once a local run has ended.
+    # The owner is None once a local run has ended.
     owner: Owner | None
 
 
@@ -40,7 +40,7 @@ def registration_of(paths: JobPaths) -> Registration | None:
 
 
 def uids_in(*folders: str) -> list[str]:
-    """Other names are not ours. Hadoop and Spark, for instance, keep a `_temporary` folder too."""
+    """Return only the names that are job uids, since Hadoop and Spark use `_temporary` too."""
     names = prefetch_map(lambda folder: store_for(folder).children(folder), folders)
     return sorted(filter(_UID.fullmatch, set(chain.from_iterable(names))))
 

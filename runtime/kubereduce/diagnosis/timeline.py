@@ -26,7 +26,7 @@ class Span:
     record: AttemptRecord
     ending: AttemptEnd
     start: float
-    # For an attempt that never finished, a guess: when its task was next tried.
+    # An attempt that never finished is taken to end when its task was next tried.
     end: float
 
     @property

@@ -15,9 +15,9 @@ class BadRecords:
     def __init__(
         self, limit: int, file: IO[bytes] | None = None, redact: Callable[[str], str] = str
     ) -> None:
-        """Each goes to `file` as a line of JSON, with its error passed through `redact`."""
+        """Write each bad record to `file` as a JSON line, its error passed through `redact`."""
         self.count = 0
-        # Of those, how many were read and then set aside by the mapper.
+        # This many of the bad records were read and then rejected by the mapper.
         self.rejected = 0
         self._redact = redact
         self._limit = limit

@@ -193,7 +193,7 @@ _MAX_BYTES = 2**20
 
 
 class Collector:
-    """Expects each batch to have the shape of the last, and falls back on a loop for any shape."""
+    """The collector expects a batch to have the last one's shape, or else uses a general loop."""
 
     def __init__(self, role: str, to_output: bool) -> None:
         """Keys on their way to the output, unlike those of a shuffle, may be mutable."""

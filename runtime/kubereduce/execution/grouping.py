@@ -47,7 +47,7 @@ def _too_late() -> NoReturn:
 
 
 class _Rows:
-    """Makes each tuple or dict only when it is taken, so that they all use the same memory."""
+    """This makes each tuple or dict only when it is taken, so that all use the same memory."""
 
     def __init__(self, column: pa.Array) -> None:
         self._form = StructSpec.of(column)
@@ -148,7 +148,7 @@ _RULE = "group_key must return key[0], or key[:n] with one n for all keys"
 
 
 class _Opaque:
-    """Stands for a field of a key, and can only be passed along."""
+    """This stands for a field of a key, and can only be passed along."""
 
     def _refuse(self, *_: object) -> NoReturn:
         raise TypeError

@@ -90,7 +90,7 @@ class MapRunner:
     def _all_or_nothing(
         self, mapper: Callable[[Any, Any], Iterator[Any]]
     ) -> Callable[[Any, Any], Iterator[Any]]:
-        """Holds back a record's pairs and counts until it is known to be good."""
+        """Hold back a record's pairs and counts until it is known to be good."""
         reasons: list[object] = []
         context.on_reject = reasons.append
         pending = PendingPairs(self._to_output)
@@ -150,7 +150,7 @@ _BYTES_A_PAIR = 200
 
 
 class PendingPairs:
-    """Keeps the latest few megabytes of pairs in memory, and spills the earlier ones to disk."""
+    """This keeps a record's latest pairs in memory, and spills the earlier ones to disk."""
 
     def __init__(self, to_output: bool) -> None:
         self._to_output = to_output
@@ -184,7 +184,7 @@ class PendingPairs:
             self._spill = None
 
     def _write(self, pairs: list[Any]) -> None:
-        """Neither failure is the record's fault, so neither may set it aside."""
+        """Spill the pairs. A failure here is not the record's fault, so must not set it aside."""
         heartbeat.beat()
         try:
             self._spill = self._spill or tempfile.TemporaryFile()  # noqa: SIM115 - see `discard`

@@ -91,7 +91,7 @@ class PythonProgram(Program):
 
 
 def _on_canonical_keys(function: Callable[[Any], Any], keys: pa.Array) -> Callable[[Any], Any]:
-    """Otherwise a `partition_key` of `str(key)` would send 1 and 1.0 to different reducers."""
+    """Pass canonical keys, so that a `partition_key` of `str(key)` keeps 1 and 1.0 together."""
     return function if is_canonical(keys) else lambda key: function(canonical_key(key))
 
 

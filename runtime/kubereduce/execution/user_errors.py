@@ -24,7 +24,7 @@ _LONGEST_HEADLINE = 1000
 
 
 class InputGuard(Iterator[Item]):
-    """Feeds the job's code, and remembers a failure that an `except` there may have swallowed.
+    """This feeds the job's code, and remembers a failure that an `except` there may have swallowed.
 
     Otherwise input that broke off would look like input that had ended.
     """

@@ -15,14 +15,14 @@ from kubereduce.shuffle.key_columns import Numbers, distinct
 
 __all__ = ["count", "max", "mean", "min", "sum"]
 
-# Given values, the group of each, and how many groups there are: a result for each group.
+# A fold takes values, the group of each and the number of groups, and returns one result a group.
 Fold = Callable[[pa.Array, Numbers, int], pa.Array]
 
 
 @dataclass(frozen=True, repr=False)
 class Aggregate:
     name: str
-    # From values to a summary, from summaries to one, and from that to the answer.
+    # These turn values into a summary, summaries into one, and that one into the answer.
     summarise: Fold
     merge: Fold
     answer: Callable[[pa.Array], pa.Array] = lambda summaries: summaries

@@ -60,7 +60,7 @@ def api_path(plural: str, namespace: str | None, *parts: str) -> str:
 
 
 class Api:
-    """Finds the cluster as kubectl does: in KUBECONFIG, ~/.kube/config or the pod it runs in.
+    """This finds the cluster as kubectl does: in KUBECONFIG, ~/.kube/config or the pod it runs in.
 
     The client's typed calls reject fields that they do not know, so we use its inner calls on
     plain dicts. That is why pyproject.toml bounds its version.

@@ -29,7 +29,7 @@ class Job:
 
     @cached_property
     def spec(self) -> JobSpec:
-        """Raises UsageError if it breaks a rule that the CRD's schema cannot express."""
+        """Return the spec, or raise UsageError if it breaks a rule that the CRD cannot express."""
         spec = parse_spec(self.resource["spec"], origin=self.name)
         if problems := cluster_problems(self.name, spec):
             raise UsageError("\n".join(problems))
@@ -41,7 +41,7 @@ class Job:
 
     @property
     def expires_at(self) -> float | None:
-        # Not from `spec`: a job that failed for an invalid one expires too.
+        # This reads the raw spec, since a job that failed for an invalid spec expires too.
         seconds = self.resource["spec"].get("ttlSecondsAfterFinished")
         ended = self.status.completion_time
         return None if seconds is None or ended is None else ended.timestamp() + seconds

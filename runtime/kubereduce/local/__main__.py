@@ -19,7 +19,7 @@ def main() -> None:
     os.dup2(2, 1)
     try:
         folder = Path(tempfile.gettempdir(), f"kubereduce-{os.urandom(6).hex()}")
-        # Before the imports, while a fork costs next to nothing.
+        # This comes before the imports, while a fork costs next to nothing.
         supervise(clean_up=lambda: shutil.rmtree(folder, ignore_errors=True))
         if request := _start_up():
             _run(request, folder, statuses)
@@ -61,7 +61,7 @@ def _start_up() -> dict[str, Any]:
 
 
 def _warm_arrow() -> None:
-    """Its first use imports pandas, if that is installed. Requirements may name another version."""
+    """Use Arrow once, which imports pandas if it is installed. Requirements may pin another."""
     import numpy as np
     import pyarrow as pa
 

@@ -58,7 +58,7 @@ class Processes:
                 traceback.print_exc()
             finally:
                 os._exit(1)
-        # A group of its own, so that whatever it starts ends with it. Both sides race to set it.
+        # A task leads a process group, so that its children end with it. Both sides race to set it.
         with suppress(OSError):
             os.setpgid(pid, pid)
         self._running[pid] = AttemptStatus(

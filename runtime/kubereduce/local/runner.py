@@ -31,7 +31,7 @@ class Runner:
         self, name: str, spec: JobSpec, config_map: dict[str, bytes] | None, folder: Path
     ) -> None:
         self._name = name
-        # Nobody could resume it.
+        # Nobody could resume a suspended local run.
         self._spec = spec.model_copy(update={"suspend": False})
         self._folder = folder
         self._paths = JobPaths(spec.output.path, str(uuid.uuid4()))
@@ -57,7 +57,7 @@ class Runner:
         DiskStore().prune(map(str, made))
         if status:
             report(status)
-            # So that the caller need not load a store of its own.
+            # `_SUCCESS` is sent too, so that the caller need not load a store of its own.
             if status.progress.succeeded and (success := read_success(self._paths.output)):
                 report(success)
 

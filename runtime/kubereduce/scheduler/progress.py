@@ -29,7 +29,7 @@ class JobFailure(Model):
     reason: str
     message: str
     attempt: Attempt | None = None
-    # A finished task that a retry must redo.
+    # A retry must redo this finished task.
     damaged: Task | None = None
 
 

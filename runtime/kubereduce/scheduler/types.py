@@ -13,7 +13,7 @@ class AttemptState(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     OUT_OF_MEMORY = "out_of_memory"
-    # Through no fault of its own: evicted, preempted, deleted, or its node was lost.
+    # The attempt was evicted, preempted or deleted, or lost its node, through no fault of its own.
     KILLED = "killed"
 
     @property
@@ -72,9 +72,9 @@ class Start:
 class Decision:
     progress: Progress
     start: list[Start]
-    # Waiting or running, and no longer wanted. Repeated until they are seen to have ended.
+    # These attempts are no longer wanted. Each decision lists them until they have ended.
     stop: list[Attempt]
-    # The ends that this decision recorded, each once. The runner may now forget them.
+    # This decision recorded these ends, each once, so the runner may now forget them.
     ended: list[AttemptStatus]
-    # When to decide again if nothing happens before.
+    # The runner decides again at this time if nothing happens before.
     wake_at: float | None

@@ -16,12 +16,12 @@ from kubereduce.shuffle.sort_buffer import BATCH_BYTES, rows_per_batch
 class Groups:
     """A group may be far larger than a batch, and then goes on in the next ones."""
 
-    # One for each group, as it was first spelled.
+    # Each group has one key, as it was first spelled.
     keys: pa.Array
     # Group `n` has the values from `bounds[n]` to `bounds[n + 1]`.
     bounds: Numbers
     values: pa.Array
-    # Whether the first group began in an earlier batch.
+    # This says whether the first group began in an earlier batch.
     continued: bool
 
     @property

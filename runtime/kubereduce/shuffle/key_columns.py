@@ -78,7 +78,7 @@ def distinct(keys: pa.Array) -> tuple[pa.Array, Numbers]:
 
 
 def starts_of_groups(keys: pa.Array) -> Numbers:
-    """The rows whose key is not that of the row before."""
+    """Return the rows whose key differs from that of the row before."""
     return np.flatnonzero(np.concatenate([[True], _changes(keys)]))
 
 
@@ -87,7 +87,7 @@ def starts_of_runs(numbers: Numbers) -> Numbers:
 
 
 class KeyPrefixes:
-    """Reads eight bytes at any place as a number, so that NumPy can work on strings."""
+    """This reads eight bytes at any offset as a number, so that NumPy can work on strings."""
 
     def __init__(self, data: Numbers) -> None:
         padded = np.concatenate([data, np.zeros(8, np.uint8)])
@@ -116,7 +116,7 @@ def _encode_in_python(keys: pa.Array) -> pa.Array:
 
 
 def _encode_by_type(keys: list[Any]) -> pa.Array:
-    """Keys of several types, as a column for each."""
+    """Encode keys of several types, by making a column of each type."""
     rows_by_type = defaultdict(list)
     for row, key in enumerate(keys):
         rows_by_type[type(key)].append(row)

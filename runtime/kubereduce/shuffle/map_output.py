@@ -70,7 +70,7 @@ _MAX_BATCH_BYTES = 2**21
 
 
 class MapOutputWriter:
-    """Takes pairs for any section in any order, and spills them until all have come."""
+    """This takes pairs for any segment in any order, and spills them until all have come."""
 
     def __init__(self, path: str, segments: int, spill: IO[bytes]) -> None:
         self._path = path
@@ -110,7 +110,7 @@ def write_map_output(path: str, segments: int) -> Iterator[MapOutputWriter]:
 
 
 def read_segment(path: str, segment: int) -> Iterator[Pairs]:
-    """Raises DamageError rather than give anything that was not written for this reader."""
+    """Yield a segment's pairs, or raise ChecksumError if they are damaged or misplaced."""
     store, label = store_for(path), _label(path, segment)
     try:
         entry = store.read(path, segment * _ENTRY_BYTES, (segment + 1) * _ENTRY_BYTES)

@@ -16,7 +16,7 @@ from kubereduce.columns.buffers import offsets_and_bytes
 from kubereduce.columns.convert import INSTANTS, LOCAL_TIMES
 from kubereduce.shuffle.key_columns import KeyPrefixes, Numbers, encode_column
 
-# Past these, comparing the strings themselves is quicker.
+# Past these limits, comparing the strings themselves is quicker.
 _MAX_ROUNDS = 6
 _FEW_ROWS = 256
 _LONGEST_WITH_A_PREFIX = 24
@@ -44,7 +44,7 @@ def stable_order(numbers: Numbers) -> Numbers:
 
 
 def _ranks(keys: pa.Array) -> Numbers:
-    """Unsigned integers that are equal and ordered as the keys are."""
+    """Return unsigned integers that are equal and ordered as the keys are."""
     if holds_tuples(keys):
         first, *others = keys.flatten()
         ranks = _ranks(first)

@@ -12,19 +12,19 @@ BATCH_BYTES = 2**19
 
 _INTERPRETER_BYTES = 170 * 2**20
 _SHARE_OF_THE_REST = 0.6
-# Keeps a column under Arrow's 2 GiB, and sorts no worse than more would.
+# This keeps a column under Arrow's 2 GiB, and a larger buffer would sort no faster.
 _MAX_BUDGET = 2 * 2**30
 # Sorting takes a few copies of the pairs, a hash-table slot for each key, and each row's number.
 _COPIES = 3
 _BYTES_A_KEY = 68
 _BYTES_A_ROW = 12
-# Then a combiner's calls cost next to nothing, and a larger load would only miss the cache.
+# With this many, a combiner's calls cost next to nothing, and a larger batch would miss the cache.
 _ENOUGH_VALUES_A_KEY = 100
 _CODED_AT_ONCE = 32 * 2**20
 
 
 def budget_for(memory_bytes: int) -> int:
-    """The rest is the interpreter's and the job's own."""
+    """Return the sort buffer's share of memory. The interpreter and the job have the rest."""
     share = int((memory_bytes - _INTERPRETER_BYTES) * _SHARE_OF_THE_REST)
     return min(max(share, 2**23), _MAX_BUDGET)
 

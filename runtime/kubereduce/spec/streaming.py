@@ -14,7 +14,7 @@ _OPTION = re.compile(rf"\s*-(?:k\s*{_POSITION}(?:,{_POSITION})?|([nr]+))(?:\s+|$
 
 
 class KeyPart(NamedTuple):
-    """A stretch of a key, as `sort -k` gives it. Fields and characters count from 1."""
+    """This is a part of a key, as `sort -k` gives it. Fields and characters count from 1."""
 
     first_field: int = 1
     first_character: int = 1

@@ -15,7 +15,7 @@ MAX_NAME_LENGTH = 63
 # The spec reaches the first pod in an annotation, and those hold 256 KiB in all.
 MAX_SPEC_BYTES = 200_000
 
-# Fields that hold a path, or a list of paths. Pods share no disk, so each must be in a store.
+# These fields hold a path or a list of paths. Pods share no disk, so each must be in a store.
 STORE_PATHS = (
     "input.paths",
     "output.path",
@@ -30,7 +30,7 @@ NOT_IN_STORE = (
     f"on a cluster a path must start with {STORE_PREFIX}; `kubereduce submit` uploads local ones"
 )
 
-# All that may be edited once a job exists.
+# Only these fields may be edited once a job exists.
 MUTABLE_FIELDS = (
     "suspend",
     "retries",

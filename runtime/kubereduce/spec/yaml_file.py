@@ -13,7 +13,7 @@ from kubereduce.k8s_names import API_VERSION, KIND
 
 
 class _Loader(yaml.CSafeLoader):
-    """As strict as kubectl, which refuses a repeated field and takes a date for a string."""
+    """Like kubectl, this loader refuses a repeated field and takes a date for a string."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         for name, times in Counter(str(key.value) for key, _ in node.value).most_common(1):

@@ -117,7 +117,7 @@ class DiskStore(Store):
 
 
 class _FileSink:
-    """Tells this file's errors from those of the other files that its writer uses."""
+    """This sink tells its file's errors from those of the other files that its writer uses."""
 
     def __init__(self, file: BinaryIO, path: str) -> None:
         self._file = file

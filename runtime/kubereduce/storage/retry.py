@@ -80,7 +80,7 @@ class RetryPolicy:
 
 
 class Backoff:
-    """Paces the tries of one request."""
+    """A backoff paces the tries of one request."""
 
     def __init__(self, policy: RetryPolicy, path: str) -> None:
         self.failures = 0

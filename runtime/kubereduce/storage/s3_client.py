@@ -66,7 +66,7 @@ class UnsupportedError(StorageError):
 
 
 def bucket_and_key(path: str) -> tuple[str, str]:
-    # Not a URL parser: `?`, `#` and `%` are ordinary characters in a key.
+    # A URL parser would not do, since `?`, `#` and `%` are ordinary characters in a key.
     bucket, _, key = path.removeprefix("s3://").partition("/")
     return bucket, key
 

@@ -13,7 +13,7 @@ CHUNK_BYTES = 2**20
 class Entry(NamedTuple):
     path: str
     size: int
-    # Changes whenever the content does: an ETag, or a file's size and time.
+    # The version changes whenever the content does. It is an ETag, or a file's size and time.
     version: str
 
 
@@ -54,7 +54,7 @@ class Store(ABC):
 
     @abstractmethod
     def delete(self, paths: Iterable[str]) -> None:
-        """Objects that are already gone are fine."""
+        """Delete the objects, and ignore those that are already gone."""
 
     @abstractmethod
     def delete_folder(self, folder: str) -> None:
@@ -94,7 +94,7 @@ class Store(ABC):
 
 
 class ChunkReader(io.RawIOBase):
-    """Reads a stream of chunks as a file. Only the last read is short."""
+    """This reads a stream of chunks as a file. Only the last read is short."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks

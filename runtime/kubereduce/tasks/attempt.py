@@ -101,7 +101,7 @@ class _Attempt:
         self._answer(outcome)
 
     def fail(self, error: BaseException) -> NoReturn:
-        # Never released: the process ends with the answer.
+        # The lock is never released, since the process ends with the answer.
         self._answering.acquire()
         cause = error.__cause__ if isinstance(error, KubereduceError) else error
         failure = failure_of(self.context, error)
@@ -133,7 +133,7 @@ class _Attempt:
     def _answer(self, outcome: Outcome) -> NoReturn:
         self._answering.acquire()
         self._send(outcome.model_dump_json(exclude_none=True).encode())
-        # Without waiting for threads that the job or a prefetch left running.
+        # Do not wait for threads that the job or a prefetch left running.
         os._exit(1 if outcome.failure else 0)
 
 

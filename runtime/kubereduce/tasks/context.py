@@ -71,7 +71,7 @@ class TaskContext:
         return self.write_paths is not self.paths
 
     def begin_record(self) -> None:
-        """Write it at once, since an attempt that is killed gets no chance to write anything."""
+        """Record the attempt's start at once, since one that is killed can write nothing."""
         if self.is_replay:
             return
         record = AttemptRecord(

@@ -44,7 +44,7 @@ class Log:
         return bytes(self._head + gap.encode() + self._tail)
 
     def _pass_on(self) -> None:
-        # In whole lines, so that no secret is split between two reads.
+        # The log goes on in whole lines, so that no secret is split between two reads.
         pending = b""
         while data := self._source.read(2**16):
             pending += data

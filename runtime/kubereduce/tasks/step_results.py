@@ -18,7 +18,7 @@ from kubereduce.tasks.step_plan import StepPlan
 
 @dataclass(frozen=True)
 class Totals:
-    # Of this step and those before it.
+    # The counters and bad records cover this step and those before it.
     counters: Counters = field(default_factory=dict)
     bad_record_files: list[Part] = field(default_factory=list)
     # This many records of the job's input were mapped and not set aside.

@@ -19,7 +19,7 @@ _MAX_CODE_BYTES = 2**27
 
 
 class CodeCopy(Document):
-    # In the store: a script, a zip, or nothing if the module is in the image.
+    # This is a script or a zip in the store, or None if the module is in the image.
     path: str | None = None
     module: str | None = None
 
@@ -70,7 +70,7 @@ def import_code(code: CodeCopy, folder: Path) -> ModuleType:
         return import_module(code.module or "")
     file = folder / code.path.rpartition("/")[2]
     if file.suffix == ".py":
-        # Last, and under a name of ours, so that a script called `csv.py` shadows nothing.
+        # The folder goes last on the path, so that a script called `csv.py` shadows nothing.
         sys.path.append(str(folder))
         return import_script(file)
     sys.path.insert(0, str(folder))
@@ -85,7 +85,7 @@ def import_code(code: CodeCopy, folder: Path) -> ModuleType:
 
 
 def import_script(file: Path) -> ModuleType:
-    """Always as `job`, which is also how pickles of its classes find it in other tasks."""
+    """Import the script as `job`, by which name pickles find its classes in other tasks."""
     spec = importlib.util.spec_from_file_location("job", file)
     assert spec and spec.loader
     module = sys.modules["job"] = importlib.util.module_from_spec(spec)

@@ -19,7 +19,7 @@ class SideFile(Document):
 
 
 def pin_side_files(files: list[str], archives: list[str]) -> list[SideFile]:
-    """Each is `PATH` or `PATH#NAME`, and a file's path may be a folder."""
+    """Pin the side files, each given as `PATH` or `PATH#NAME`. A file's path may be a folder."""
     pinned = [file for text in files for file in _pin(text, is_archive=False)]
     pinned += [file for text in archives for file in _pin(text, is_archive=True)]
     by_name: dict[str, SideFile] = {}
