@@ -95,6 +95,7 @@ spec:
                     - keyvalue
                     - csv
                     - jsonl
+                    - json
                     - parquet
                     - files
                   splitSize:

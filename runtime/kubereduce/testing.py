@@ -57,9 +57,8 @@ def run_job(
 
 def _blocks(records: str | Iterable[Any]) -> Iterable[Block]:
     if isinstance(records, str):
-        text = TextInputFormat(FileSplit(_PATH, "", 0), Input(inline=""))
-        text.stored = iter([records.encode()])
-        return filter(len, text.read())
+        split, content = FileSplit(_PATH, "", 0, codec="none"), iter([records.encode()])
+        return filter(len, TextInputFormat(split, Input(inline=""), opened=content).read())
     items = list(records)
     if all(isinstance(item, str) for item in items):
         return _blocks("".join(line if line.endswith("\n") else f"{line}\n" for line in items))

@@ -98,6 +98,7 @@ spec:
                     - keyvalue
                     - csv
                     - jsonl
+                    - json
                     - parquet
                     - files
                   splitSize:

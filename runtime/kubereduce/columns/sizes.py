@@ -27,7 +27,7 @@ def row_sizes(array: pa.Array) -> Sizes:
     if types.is_struct(dtype):
         return sum(map(row_sizes, array.flatten()))
     if types.is_map(dtype):
-        return row_sizes(array.cast(pa.list_(pa.struct([dtype.key_field, dtype.item_field]))))
+        return row_sizes(map_entries(array))
     if hasattr(array, "value_lengths"):
         items, lengths = array.flatten(), _numbers(array.value_lengths())
         totals = np.concatenate([[0], np.cumsum(np.broadcast_to(row_sizes(items), len(items)))])
@@ -62,6 +62,26 @@ def dictionaries_in(array: pa.Array) -> Iterator[pa.Array]:
             yield from dictionaries_in(field)
     elif hasattr(array, "values"):
         yield from dictionaries_in(array.values)
+
+
+def leaves_of(array: pa.Array) -> Iterator[pa.Array]:
+    """Yield the arrays of plain values that make up an array of any type."""
+    if isinstance(array, pa.ExtensionArray):
+        yield from leaves_of(array.storage)
+    elif pa.types.is_struct(array.type):
+        for field in array.flatten():
+            yield from leaves_of(field)
+    elif pa.types.is_map(array.type):
+        yield from leaves_of(map_entries(array))
+    elif hasattr(array, "value_lengths"):
+        yield from leaves_of(array.flatten())
+    else:
+        yield array
+
+
+def map_entries(maps: pa.Array) -> pa.Array:
+    """Return maps as lists of structs, since few of Arrow's functions take maps."""
+    return maps.cast(pa.list_(pa.struct([maps.type.key_field, maps.type.item_field])))
 
 
 def _numbers(integers: pa.Array) -> Any:

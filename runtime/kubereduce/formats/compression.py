@@ -1,18 +1,21 @@
-"""Compress and decompress files with the codec that their suffix names."""
+"""Compress and decompress files. A codec is known by its signature, or else by its suffix."""
 
 import bz2
 import gzip
 import io
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from kubereduce import heartbeat
 from kubereduce.errors import JobError
+from kubereduce.formats import block_codecs
 from kubereduce.spec.io import Compression
 from kubereduce.storage import Sink, store_for
 from kubereduce.storage.store import CHUNK_BYTES, ChunkReader
@@ -24,13 +27,91 @@ SUFFIXES: dict[Compression, str] = {
     "zstd": ".zst",
     "xz": ".xz",
 }
-_CODECS = {suffix[1:]: codec for codec, suffix in SUFFIXES.items() if suffix}
-_CODECS |= {"gzip": "gzip", "zstd": "zstd"}
-_DECOMPRESSORS = {"bzip2": bz2.BZ2Decompressor, "xz": lzma.LZMADecompressor}
+DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError)
 
 
-def codec_of(path: str) -> Compression:
-    return _CODECS.get(path.rpartition(".")[2].lower(), "none")
+class Codec(NamedTuple):
+    suffixes: tuple[str, ...]
+    # This regular expression matches the start of a file.
+    signature: bytes
+    decompress: Callable[[Iterator[bytes]], Iterator[bytes]]
+    # Other files may start like this too, so the codec must prove that it can read one.
+    is_ambiguous: bool = False
+
+
+def _gzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    return iter(partial(gzip.GzipFile(fileobj=ChunkReader(chunks)).read, CHUNK_BYTES), b"")
+
+
+def _by_arrow(chunks: Iterator[bytes], codec: str) -> Iterator[bytes]:
+    return iter(
+        partial(pa.CompressedInputStream(ChunkReader(chunks), codec).read, CHUNK_BYTES), b""
+    )
+
+
+def _streams(chunks: Iterable[bytes], decompressor: Callable[[], Any]) -> Iterator[bytes]:
+    # BZ2File and LZMAFile take a damaged later stream for padding, and drop it in silence.
+    stream = None
+    for data in chunks:
+        while stream or (data := data.lstrip(b"\0")):
+            stream = stream or decompressor()
+            yield (content := stream.decompress(data, CHUNK_BYTES))
+            # zlib hands back the input that it has not got to, where the others keep it.
+            data = stream.unused_data if stream.eof else getattr(stream, "unconsumed_tail", b"")
+            if stream.eof:
+                stream = None
+            elif len(content) < CHUNK_BYTES:
+                break
+    if stream:
+        raise EOFError("it ends before its end marker")
+
+
+_HADOOP_BLOCK = rb"\x00...\x00"
+CODECS = {
+    "gzip": Codec(("gz", "gzip"), rb"\x1f\x8b\x08", _gzip),
+    "bzip2": Codec(
+        ("bz2",), rb"BZh[1-9](1AY&SY|\x17rE8P)", partial(_streams, decompressor=bz2.BZ2Decompressor)
+    ),
+    "zstd": Codec(("zst", "zstd"), rb"\x28\xb5\x2f\xfd", partial(_by_arrow, codec="zstd")),
+    "xz": Codec(("xz",), rb"\xfd7zXZ\x00", partial(_streams, decompressor=lzma.LZMADecompressor)),
+    "framed lz4": Codec((), rb"\x04\x22\x4d\x18", partial(_by_arrow, codec="lz4")),
+    "framed snappy": Codec(("sz",), block_codecs.SNAPPY_FRAME, block_codecs.framed_snappy),
+    "snappy-java": Codec((), block_codecs.SNAPPY_JAVA, block_codecs.snappy_java),
+    "deflate": Codec(
+        ("deflate", "zlib", "zz"),
+        rb"x[\x01\x5e\x9c\xda]",
+        partial(_streams, decompressor=zlib.decompressobj),
+        is_ambiguous=True,
+    ),
+    "snappy": Codec(("snappy",), _HADOOP_BLOCK, block_codecs.hadoop_snappy, is_ambiguous=True),
+    "lz4": Codec(("lz4",), _HADOOP_BLOCK, block_codecs.hadoop_lz4, is_ambiguous=True),
+}
+_BY_SUFFIX = {suffix: name for name, codec in CODECS.items() for suffix in codec.suffixes}
+
+
+def codec_of(path: str) -> str:
+    """Return the codec that the file's suffix names, or `none`."""
+    return _BY_SUFFIX.get(path.rpartition(".")[2].lower(), "none")
+
+
+def codec_by_signature(head: bytes) -> str | None:
+    for name, codec in CODECS.items():
+        matches = re.match(codec.signature, head, re.DOTALL)
+        if matches and (not codec.is_ambiguous or _can_start(codec, head)):
+            return name
+    return None
+
+
+def _can_start(codec: Codec, head: bytes) -> bool:
+    """Tell whether the codec reads the file to its end, or gets further than chance would."""
+    size = 0
+    try:
+        for content in codec.decompress(iter([head])):
+            if (size := size + len(content)) >= CHUNK_BYTES:
+                break
+    except DAMAGE as error:
+        return isinstance(error, EOFError) and size > 2**10
+    return True
 
 
 def read_decompressed(path: str) -> Iterator[bytes]:
@@ -38,42 +119,23 @@ def read_decompressed(path: str) -> Iterator[bytes]:
     return decompress(store_for(path).stream(path), path)
 
 
-def decompress(chunks: Iterator[bytes], path: str) -> Iterator[bytes]:
-    codec = codec_of(path)
-    if codec == "none":
+def decompress(chunks: Iterator[bytes], path: str, codec: str | None = None) -> Iterator[bytes]:
+    if (codec := codec or codec_of(path)) == "none":
         yield from chunks
         return
+    with naming_damage(path, codec):
+        yield from filter(None, CODECS[codec].decompress(chunks))
+
+
+@contextmanager
+def naming_damage(path: str, codec: str) -> Iterator[None]:
     try:
-        if codec in _DECOMPRESSORS:
-            yield from _decompress_streams(chunks, _DECOMPRESSORS[codec])
-        else:
-            raw = ChunkReader(chunks)
-            is_gzip = codec == "gzip"
-            file = gzip.GzipFile(fileobj=raw) if is_gzip else pa.CompressedInputStream(raw, "zstd")
-            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
-    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        yield
+    except DAMAGE as error:
         raise JobError(
             f"{path} is cut off, damaged or not {codec} ({error}). "
             "Replace it, or leave it out with input.exclude."
         ) from None
-
-
-def _decompress_streams(
-    chunks: Iterable[bytes], decompressor: Callable[[], Any]
-) -> Iterator[bytes]:
-    # BZ2File and LZMAFile take a damaged later stream for padding, and drop it in silence.
-    stream = None
-    for data in chunks:
-        while stream or (data := data.lstrip(b"\0")):
-            stream = stream or decompressor()
-            yield stream.decompress(data, CHUNK_BYTES)
-            data = stream.unused_data
-            if stream.eof:
-                stream = None
-            elif stream.needs_input:
-                break
-    if stream:
-        raise EOFError("it ends before its end marker")
 
 
 @contextmanager

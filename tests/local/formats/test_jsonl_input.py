@@ -73,4 +73,4 @@ def test_arrows_parser_is_used_only_where_it_agrees_with_pythons(tmp_path, kind,
         return repr(found), bad
 
     # A blank line leaves the block to Python.
-    assert outcome(f"{line}\n") == outcome(f"{line}\n\n")
+    assert outcome(f"{{}}\n{line}\n") == outcome(f"{{}}\n{line}\n\n")

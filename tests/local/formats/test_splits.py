@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 from kubereduce.errors import JobError
@@ -6,7 +8,6 @@ from kubereduce.formats.input.splitter import get_splits
 from kubereduce.spec.io import Input
 from tests.local.formats.harness import plan
 
-MIB = 2**20
 
 
 @pytest.mark.parametrize(("size", "splits"), [(0, 1), (1290, 1), (1408, 1), (1409, 2), (10240, 8)])
@@ -16,14 +17,15 @@ def test_a_file_is_cut_while_the_rest_is_over_a_split_and_a_tenth(tmp_path, size
 
 
 def test_small_files_are_packed_in_order():
-    files = [FileSplit(f"/in/{number:05}", "v", 10_000) for number in range(50_000)]
+    files = [FileSplit(f"/in/{number:05}.log", "v", 10_000) for number in range(50_000)]
     splits = get_splits(files, Input(paths=["/in"]))
     assert len(splits) == 5
     assert [piece.path for split in splits for piece in split] == [file.path for file in files]
 
 
-def test_a_compressed_file_is_one_split():
-    assert len(get_splits([FileSplit("/in/a.gz", "v", 1024 * MIB)], Input(paths=["/in"]))) == 1
+def test_a_compressed_file_is_one_split(tmp_path):
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"a line\n" * 1000))
+    assert len(plan(tmp_path, split_size=1)[0]) == 1
 
 
 def test_too_many_splits_are_refused_before_anything_is_read():

@@ -36,7 +36,7 @@ from kubereduce.formats.input.framing import (
     RawRecords,
     frame_records,
 )
-from kubereduce.formats.input.line_reader import LineInputFormat, clip, content
+from kubereduce.formats.input.line_reader import LineInputFormat, clip
 from kubereduce.formats.input.projection import check_present, select
 from kubereduce.spec.io import Input
 
@@ -319,8 +319,7 @@ class CsvInputFormat(LineInputFormat):
 
     @cached_property
     def dialect(self) -> CsvDialect:
-        top = content(self.split.between(0, None), self.settings)
-        return read_dialect(top, self.split.path, self.settings)
+        return read_dialect(self.content(), self.split.path, self.settings)
 
     @cached_property
     def framing(self) -> Framing:
@@ -359,7 +358,7 @@ class CsvInputFormat(LineInputFormat):
         columns = columns.filter(keep) if problems else columns
         return RowBlock(self.split.path, raw.offsets[keep], columns)
 
-    def advice_if_several(self, text: str) -> str | None:
+    def why_several_records(self, text: str) -> str | None:
         if may_be_several_rows(text, self.dialect.delimiter, len(self.dialect.names)):
             return f"{STRAY_QUOTE} If it is one row, correct it or remove it."
         return None

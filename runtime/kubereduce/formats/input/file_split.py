@@ -16,6 +16,9 @@ class FileSplit(NamedTuple):
     end: int | None = None
     # A format may keep any JSON data here, such as the numbers of row groups.
     payload: Any = None
+    # These are set once the file's first bytes have been seen. Until then its name decides them.
+    format: str | None = None
+    codec: str | None = None
 
     @property
     def entry(self) -> Entry:

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from itertools import chain
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ import pyarrow as pa
 from kubereduce.columns import Pairs, from_arrow, to_python
 from kubereduce.columns.buffers import Indexes, Mask
 from kubereduce.errors import JobError
-from kubereduce.formats.compression import codec_of, decompress
+from kubereduce.formats.compression import decompress
 from kubereduce.formats.input.file_split import FileSplit
 from kubereduce.spec.io import Input
 from kubereduce.storage import store_for
@@ -87,6 +87,9 @@ class RowBlock(Block):
     def pairs(self) -> Pairs:
         return Pairs(pa.array(self.positions), from_arrow(self.columns.to_struct_array()))
 
+    def text_of(self, index: int) -> str:
+        return str(self.columns[index : index + 1].to_pylist()[0])
+
     def batch(self) -> pa.RecordBatch:
         return self.columns
 
@@ -121,8 +124,12 @@ class InputFormat(ABC):
     name: ClassVar[str]
     # Files with these suffixes have this format unless the job names another.
     suffixes: ClassVar[tuple[str, ...]] = ()
+    # A file has this format, whatever its name, if this regular expression matches its start.
+    signature: ClassVar[bytes | None] = None
     # A job cannot ask for an internal format by name.
     is_internal: ClassVar[bool] = False
+    # Whether the format takes any file as it is stored, with no look at what the file holds.
+    reads_any_file: ClassVar[bool] = False
     # Whether several small files may share a mapper.
     combines_files: ClassVar[bool] = True
     # Whether `sample` is so cheap that it can be called for every file.
@@ -131,32 +138,28 @@ class InputFormat(ABC):
     split: FileSplit
     settings: Input
     set_aside: SetAside = lambda record: None
-
-    def __post_init__(self) -> None:
-        self.stored = self.fetch()
+    # This is the whole file's content, if reading it has begun.
+    opened: Iterator[bytes] | None = None
 
     @abstractmethod
     def read(self) -> Iterator[Block]:
         """Yield the split's records in blocks of about a megabyte."""
 
     def chunks(self) -> Iterator[bytes]:
-        """Return the file's content, decompressed. It can be read once."""
-        return decompress(self.stored, self.split.path)
+        """Return the whole file's content, decompressed."""
+        opened, self.opened = self.opened, None
+        return opened or decompress(stream(self.split), self.split.path, self.split.codec)
 
-    def fetch(self) -> Iterator[bytes]:
-        """Yield the stored bytes that `read` starts with."""
-        path, version, size = self.split[:3]
-        if size:
-            yield from store_for(path).stream(path, 0, size, version)
+    def check_start(self, head: bytes) -> None:  # noqa: B027
+        """Refuse a file whose content starts like this, if it cannot have this format."""
 
-    def prefetch(self) -> Self:
-        """Start on the stored bytes. Another thread calls this while earlier files are read."""
-        self.stored = chain([*islice(self.stored, 1)], self.stored)
-        return self
+    def schema(self) -> pa.Schema | None:
+        """Return the file's columns and their types, if it declares them."""
+        return None
 
     def has_records(self) -> bool:
         """Return False for a file that no mapper needs to open."""
-        if not self.split.size and codec_of(self.split.path) != "none":
+        if not self.split.size and (self.signature or self.split.codec != "none"):
             raise empty_file_error(self.split.path)
         return self.split.size > 0
 
@@ -188,3 +191,19 @@ def empty_file_error(path: str) -> JobError:
         f"{path} is damaged: it has 0 bytes, and even an empty file of its kind has some. "
         "Replace it, or leave it out with input.exclude."
     )
+
+
+def stream(split: FileSplit, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    """Yield the stored bytes of a split's file from `start` to `end`."""
+    end = split.size if end is None else min(end, split.size)
+    if start < end:
+        yield from store_for(split.path).stream(split.path, start, end, split.version)
+
+
+def peek(chunks: Iterator[bytes], size: int = 2**16) -> tuple[bytes, Iterator[bytes]]:
+    """Return at least the first `size` bytes of a stream, and the whole stream."""
+    seen = []
+    while size > 0 and (chunk := next(chunks, None)) is not None:
+        seen.append(chunk)
+        size -= len(chunk)
+    return b"".join(seen), chain(seen, chunks)

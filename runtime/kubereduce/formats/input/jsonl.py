@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
-from typing import Any
+from itertools import compress, islice
+from typing import Any, ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +17,7 @@ from kubereduce.columns import Pairs, dicts_of, to_column
 from kubereduce.columns.buffers import terminated
 from kubereduce.errors import JobError
 from kubereduce.formats.casting import ARROW_TYPES
+from kubereduce.formats.input.encoding import needs_transcoding
 from kubereduce.formats.input.format import Block
 from kubereduce.formats.input.framing import LINE_END, RawRecords
 from kubereduce.formats.input.line_reader import LineInputFormat
@@ -23,6 +26,11 @@ from kubereduce.formats.type_inference import NoCommonTypeError, infer_array, in
 
 # An object or array that is not indented, or that follows another, is not part of the one before.
 _NEXT_VALUE = re.compile(r"(?:[\r\n]|[}\]]\s*)[{\[]")
+_ODD_LINE = re.compile(r"^[{\[](?![^\n]*[}\]]\r?$)|^\{(?=[^\n]*\}[ \t]*\{)", re.MULTILINE)
+_ANOTHER_ON_THE_LINE = re.compile(r"[ \t]*[{\[]")
+_SPACE = re.compile(r"[ \t\r\n]*")
+DECODER = json.JSONDecoder()
+HEAD_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -68,9 +76,9 @@ def _no_batch(block: Block, error: NoCommonTypeError) -> JobError:
     )
 
 
-class JsonInputFormat(LineInputFormat):
+class JsonLinesInputFormat(LineInputFormat):
     name = "jsonl"
-    suffixes = ("jsonl", "ndjson")
+    suffixes: ClassVar[tuple[str, ...]] = ("jsonl", "ndjson")
 
     @cached_property
     def _schema(self) -> pa.Schema | None:
@@ -91,7 +99,28 @@ class JsonInputFormat(LineInputFormat):
         try:
             rows = [*map(from_json, lines)]
         except ValueError:
-            raw, rows = self._parse_one_by_one(raw, lines)
+            raw, rows = self.parse_one_by_one(raw, lines)
+        return self.block_of(raw, rows)
+
+    def check_start(self, head: bytes) -> None:
+        """Setting aside every line of another format would pass for an empty input."""
+        super().check_start(head)
+        if self.settings.record_delimiter or needs_transcoding(self.settings.encoding):
+            return
+        text = head[:HEAD_BYTES].decode(self.settings.encoding, "replace").removeprefix("\ufeff")
+        if self.name == "jsonl" and holds_joined_values(text, later_lines=0):
+            raise JobError(
+                f"{self.split.path} is JSON, but does not have one value a line. "
+                "Set input.format to json."
+            )
+        lines = [line for line in LINE_END.split(text) if line.strip()]
+        if len(lines) > 1 and not any(line.lstrip()[0] in "{[" or is_json(line) for line in lines):
+            raise JobError(
+                f"{self.split.path} is not JSON: it starts with {lines[0]!r:.80}. "
+                "Set input.format to its format, or leave it out with input.exclude."
+            )
+
+    def block_of(self, raw: RawRecords, rows: list[Any]) -> Block:
         if folders := folder_values(self.split.path, self.settings):
             for row in rows:
                 for name, value in folders.items() if type(row) is dict else ():
@@ -100,14 +129,14 @@ class JsonInputFormat(LineInputFormat):
             return self._select(raw, rows)
         return JsonBlock(self.split.path, raw.offsets, rows)
 
-    def advice_if_several(self, text: str) -> str | None:
-        if _is_json(text):
+    def why_several_records(self, text: str) -> str | None:
+        if is_json(text):
             return None
-        if _NEXT_VALUE.search(text.lstrip()) or any(map(_is_json, LINE_END.split(text))):
+        if _NEXT_VALUE.search(text.lstrip()) or any(map(is_json, LINE_END.split(text))):
             return "Check that input.recordDelimiter follows each value, or unset it."
-        return super().advice_if_several(text)
+        return super().why_several_records(text)
 
-    def _parse_one_by_one(self, raw: RawRecords, lines: list[str]) -> tuple[RawRecords, list[Any]]:
+    def parse_one_by_one(self, raw: RawRecords, lines: list[str]) -> tuple[RawRecords, list[Any]]:
         rows, problems, blanks = [], {}, []
         for at, line in enumerate(lines):
             try:
@@ -115,9 +144,7 @@ class JsonInputFormat(LineInputFormat):
             except (ValueError, RecursionError) as error:
                 rows.append(None)
                 if line.strip():
-                    problems[at] = (
-                        f"it is not JSON ({error}). input.format jsonl needs one value a line."
-                    )
+                    problems[at] = f"it is not JSON ({error})."
                 else:
                     blanks.append(at)
         keep = self.reject(raw, problems)
@@ -164,7 +191,43 @@ def _has_negative_zero(column: pa.ChunkedArray) -> bool:
     return column.type == pa.float64() and pc.any(pc.is_in(column, pa.array([-0.0]))).as_py()
 
 
-def _is_json(text: str) -> bool:
+def values_in(text: str, start: int = 0) -> Iterator[tuple[int, int, Any]]:
+    """Yield the start, the end and the value of each JSON value, up to the first that is none."""
+    with suppress(ValueError, RecursionError):
+        while (start := skip_space(text, start)) < len(text):
+            value, end = DECODER.raw_decode(text, start)
+            yield start, end, value
+            start = end
+
+
+def skip_space(text: str, at: int) -> int:
+    return _SPACE.match(text, at).end()  # type: ignore[union-attr]
+
+
+def holds_joined_values(head: str, later_lines: int = 100) -> bool:
+    """Tell whether a file that starts like this has values that share a line or span several."""
+    first = skip_space(head, 0)
+    starts = [first, *islice((line.start() for line in _ODD_LINE.finditer(head, first)), later_lines)]
+    for start in starts:
+        for _, end, value in islice(values_in(head, start), 1):
+            if isinstance(value, dict | list) and (
+                LINE_END.search(head, start, end) or _ANOTHER_ON_THE_LINE.match(head, end)
+            ):
+                return True
+    try:
+        DECODER.raw_decode(head, first)
+    except json.JSONDecodeError as error:
+        # The first value is indented over several lines, and goes on beyond the head.
+        is_cut = error.pos > len(head) - 16 or error.msg.startswith("Unterminated")
+        return (
+            is_cut and len(head) > HEAD_BYTES // 4 and bool(LINE_END.search(head, first, error.pos))
+        )
+    except (ValueError, RecursionError):
+        pass
+    return False
+
+
+def is_json(text: str) -> bool:
     try:
         _parse(text)
     except (ValueError, RecursionError):

@@ -1,11 +1,15 @@
 """Text, CSV and JSON Lines share this format, which finds, decodes and rejects their records."""
 
+import os
 from abc import abstractmethod
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from operator import itemgetter
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +18,11 @@ from kubereduce import limits
 from kubereduce.columns import Pairs
 from kubereduce.columns.buffers import Mask
 from kubereduce.errors import JobError
-from kubereduce.formats.compression import codec_of, decompress
+from kubereduce.formats.compression import naming_damage
+from kubereduce.formats.input.bzip2_blocks import read_blocks
 from kubereduce.formats.input.encoding import decode, needs_transcoding, transcode, working_encoding
 from kubereduce.formats.input.file_split import FileSplit
-from kubereduce.formats.input.format import BadRecord, Block, InputFormat, SampleMask
+from kubereduce.formats.input.format import BadRecord, Block, InputFormat, SampleMask, stream
 from kubereduce.formats.input.framing import (
     LINE_END,
     Delimited,
@@ -27,35 +32,9 @@ from kubereduce.formats.input.framing import (
     frame_records,
     line_framing,
 )
-from kubereduce.spec.io import Input
-from kubereduce.storage import store_for
+from kubereduce.formats.input.signatures import refuse_binary, refuse_wide_text
 from kubereduce.storage.prefetch import prefetch_map
-
-
-def is_seekable(path: str, settings: Input) -> bool:
-    """Say whether text can be read from the middle of this file."""
-    return codec_of(path) == "none" and not needs_transcoding(settings.encoding)
-
-
-def fetch(split: FileSplit, settings: Input) -> Iterator[bytes]:
-    """Yield the stored bytes that hold a split of text."""
-    start, end = (split.start, split.end) if is_seekable(split.path, settings) else (0, None)
-    end = split.size if end is None else min(end, split.size)
-    if start < end:
-        yield from store_for(split.path).stream(split.path, start, end, split.version)
-
-
-def content(
-    split: FileSplit, settings: Input, stored: Iterator[bytes] | None = None
-) -> Iterator[bytes]:
-    """Return a split's text in its working encoding. `stored` is its `fetch`, if that has begun."""
-    chunks = stored or fetch(split, settings)
-    if is_seekable(split.path, settings):
-        return chunks
-    chunks = decompress(chunks, split.path)
-    if needs_transcoding(settings.encoding):
-        chunks = _transcoded(chunks, split.path, settings.encoding)
-    return clip(chunks, split.start, split.end)
+from kubereduce.storage.store import CHUNK_BYTES
 
 
 def _transcoded(chunks: Iterator[bytes], path: str, encoding: str) -> Iterator[bytes]:
@@ -100,6 +79,10 @@ class _MultilineBlock(Block):
 
 
 class LineInputFormat(InputFormat):
+    """A subclass defines `parse`, and `framing` if something other than a line is a record."""
+
+    decodes: ClassVar[bool] = True
+
     @cached_property
     def framing(self) -> Framing:
         return line_framing(self.settings)
@@ -109,13 +92,34 @@ class LineInputFormat(InputFormat):
         return 0
 
     @abstractmethod
-    def parse(self, raw: RawRecords) -> Block: ...
+    def parse(self, raw: RawRecords) -> Block:
+        """Return the block of these records, less those that are passed to `reject`."""
 
-    def fetch(self) -> Iterator[bytes]:
-        return fetch(self.split, self.settings)
+    def check_start(self, head: bytes) -> None:
+        settings = self.settings
+        if not (needs_transcoding(settings.encoding) or "\0" in (settings.record_delimiter or "")):
+            refuse_wide_text(head, self.split.path)
+            if self.decodes:
+                refuse_binary(head, self.split.path, settings.encoding)
+
+    def content(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        """Return this range of the file's text, in its working encoding."""
+        if self.is_plain and (start or end is not None):
+            return stream(self.split, start, end)
+        if self.split.payload and start >= self.split.payload[1]:
+            bit, offset = self.split.payload
+            blocks = (data for _, data in self._bzip2_blocks(bit))
+            return clip(blocks, start - offset, None if end is None else end - offset)
+        chunks, encoding = self.chunks(), self.settings.encoding
+        if needs_transcoding(encoding):
+            chunks = _transcoded(chunks, self.split.path, encoding)
+        return clip(chunks, start, end)
 
     def read(self, mask: SampleMask | None = None) -> Iterator[Block]:
-        for raw in self.raw_records(content(self.split, self.settings, self.stored)):
+        return self.blocks(self.content(self.split.start, self.split.end), mask)
+
+    def blocks(self, chunks: Iterator[bytes], mask: SampleMask | None) -> Iterator[Block]:
+        for raw in self.raw_records(chunks):
             block = self.parse(raw.filter(mask(len(raw))) if mask else raw)
             if self.framing.is_multiline:
                 objection = partial(self._objection, raw)
@@ -130,15 +134,50 @@ class LineInputFormat(InputFormat):
 
     def raw_records_from(self, start: int) -> Iterator[RawRecords]:
         """Yield the records from this one to the file's end."""
-        chunks = content(self.split.between(start, None), self.settings)
-        return frame_records(chunks, start, self.framing, self.split.path)
+        return frame_records(self.content(start), start, self.framing, self.split.path)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.split.codec == "none" and not needs_transcoding(self.settings.encoding)
 
     @property
     def is_seekable(self) -> bool:
-        return is_seekable(self.split.path, self.settings)
+        return self.is_plain
 
     def get_splits(self, boundaries: range) -> list[FileSplit]:
+        if self.split.codec == "bzip2" and not needs_transcoding(self.settings.encoding):
+            with suppress(JobError):  # A mapper of the whole file will say if it is really damaged.
+                return self._split_bzip2(boundaries.step)
         return self._split_at(self._record_starts(boundaries) if self.is_seekable else [])
+
+    def _split_bzip2(self, step: int) -> list[FileSplit]:
+        """A split's payload is the first bit of a block, and the offset of that block's content.
+
+        Records are keyed by such offsets, and only decompressing all before a block gives them.
+        """
+        blocks: list[tuple[int, int]] = []
+        size = 0
+
+        def contents() -> Iterator[bytes]:
+            nonlocal size
+            for bit, data in self._bzip2_blocks(0, min(8, os.cpu_count() or 1)):
+                blocks.append((bit, size))
+                size += len(data)
+                yield from (data[at : at + CHUNK_BYTES] for at in range(0, len(data), CHUNK_BYTES))
+
+        splits, first = [self.split], self.first_record
+        boundary = step
+        for raw in frame_records(clip(contents(), first), first, self.framing, self.split.path):
+            start = int(raw.offsets[-1])
+            bit, _ = block = blocks[bisect_right(blocks, start, key=itemgetter(1)) - 1]
+            if bit // 8 >= boundary and start > max(first, splits[-1].start):
+                splits[-1:] = splits[-1]._replace(end=start), self.split.between(start, None)
+                splits[-1], boundary = splits[-1]._replace(payload=block), bit // 8 + step
+        return [*splits[:-1], splits[-1]._replace(end=size)]
+
+    def _bzip2_blocks(self, first_bit: int, threads: int = 1) -> Iterator[tuple[int, bytes]]:
+        with naming_damage(self.split.path, "bzip2"):
+            yield from read_blocks(stream(self.split, first_bit // 8), first_bit, threads)
 
     def get_splits_by_count(self, records: int) -> list[FileSplit]:
         starts: list[int] = []
@@ -197,7 +236,7 @@ class LineInputFormat(InputFormat):
         return None
 
     def probe(self, start: int, end: int) -> bytes:
-        return b"".join(fetch(self.split.between(start, end), self.settings))
+        return b"".join(stream(self.split, start, end))
 
     def decoded(self, raw: RawRecords) -> RawRecords:
         """Return the records as strings, less those that had to be set aside."""
@@ -225,9 +264,10 @@ class LineInputFormat(InputFormat):
             self.set_aside(BadRecord(path, offset, "byte", problem, self._text_at(raw, offset)))
         return keep
 
-    def advice_if_several(self, text: str) -> str | None:
-        """Say what to do if this record of several lines may be several records."""
-        assert isinstance(self.framing, Delimited) and self.settings.record_delimiter
+    def why_several_records(self, text: str) -> str | None:
+        """Return advice if this record of several lines may be several records, or else None."""
+        if not (isinstance(self.framing, Delimited) and self.settings.record_delimiter):
+            return None
         if self.framing.is_absent:
             return (
                 "The file holds no input.recordDelimiter, so check that setting. To read each "
@@ -243,7 +283,7 @@ class LineInputFormat(InputFormat):
             return None
         text = self._text_at(raw, offset)
         lines = 1 + len(LINE_END.findall(text.strip()))
-        if lines == 1 or not (advice := self.advice_if_several(text)):
+        if lines == 1 or not (advice := self.why_several_records(text)):
             return None
         return (
             f"{self.line_label(offset)}this record spans {lines:,} lines, which may be records of "
@@ -260,5 +300,5 @@ class LineInputFormat(InputFormat):
         """Return a prefix such as `line 7: ` for a message, or nothing far into a large file."""
         if offset >= _MAX_NUMBERED_BYTES:
             return ""
-        before = content(self.split.between(0, offset), self.settings)
-        return f"line {1 + sum(map(len, frame_records(before, 0, Lines(), self.split.path)))}: "
+        lines = frame_records(self.content(0, offset), 0, Lines(), self.split.path)
+        return f"line {1 + sum(map(len, lines))}: "

@@ -2,30 +2,18 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from kubereduce.columns import Pairs, dicts_of, from_arrow
 from kubereduce.columns.buffers import Indexes
-from kubereduce.columns.sizes import dictionaries_in, row_sizes, slices_by_size
-from kubereduce.errors import JobError, MisuseError
-from kubereduce.formats.compression import codec_of
+from kubereduce.columns.sizes import dictionaries_in, leaves_of, row_sizes, slices_by_size
+from kubereduce.errors import JobError
+from kubereduce.formats.input.batch_format import BatchInputFormat
 from kubereduce.formats.input.file_split import FileSplit
-from kubereduce.formats.input.format import (
-    BadRecord,
-    Block,
-    InputFormat,
-    RowBlock,
-    SampleMask,
-    Unit,
-    empty_file_error,
-)
-from kubereduce.formats.input.projection import check_present, select
 from kubereduce.storage.prefetch import prefetch_map
 from kubereduce.storage.ranged_file import RangedFile
 from kubereduce.storage.store import CHUNK_BYTES
@@ -39,36 +27,24 @@ _REQUEST_BYTES = 4 * CHUNK_BYTES
 _BUFFER_BYTES = 32 * CHUNK_BYTES
 
 
-@dataclass(frozen=True)
-class ParquetBlock(RowBlock):
-    unit: ClassVar[Unit] = "row"
-
-    def pairs(self) -> Pairs:
-        names = self.columns.column_names
-        try:
-            fields = [from_arrow(_in_microseconds(column)) for column in self.columns]
-        except (pa.ArrowInvalid, MisuseError) as error:
-            raise JobError(
-                f"{self.path} has times finer than Python's microseconds ({error}). Give them the "
-                "type timestamp in input.columns to cut them short, or use batch_mapper."
-            ) from None
-        return Pairs(pa.array(self.positions), dicts_of(fields, names))
-
-
-class ParquetInputFormat(InputFormat):
+class ParquetInputFormat(BatchInputFormat):
     name = "parquet"
+    title = "Parquet"
     suffixes = ("parquet",)
+    signature = rb"PAR1\x15"
 
-    def has_records(self) -> bool:
-        if not self.split.size:
-            raise empty_file_error(self.split.path)
-        return True
+    def schema(self) -> pa.Schema:
+        import pyarrow.parquet as pq
+
+        with self.naming_damage():
+            source = RangedFile(self.split.entry)
+            return pq.ParquetFile(source, coerce_int96_timestamp_unit="us").schema_arrow
 
     def get_splits(self, boundaries: range) -> list[FileSplit]:
         """A split's payload is its first row group, and the one after its last."""
         import pyarrow.parquet as pq
 
-        with self._explained():
+        with self.naming_damage():
             footer = pq.read_metadata(RangedFile(self.split.entry))
         groups = map(footer.row_group, range(footer.num_row_groups))
         starts = [0, *accumulate(map(_stored_bytes, groups))]
@@ -81,88 +57,92 @@ class ParquetInputFormat(InputFormat):
             for first, stop in pairwise([*firsts, len(owners)])
         ]
 
-    def fetch(self) -> Iterator[bytes]:
-        return (
-            super().fetch()
-            if self.split.size <= _REQUEST_BYTES and not self.split.payload
-            else iter(())
-        )
-
-    def sample(self, mask: SampleMask) -> Iterator[tuple[Block, float]]:
-        return ((block, 1 / mask.share) for block in self.read(mask))
-
-    def read(self, mask: SampleMask | None = None) -> Iterator[Block]:
-        for first, batch in self._batches(b"".join(self.stored)):
-            numbers = np.arange(first, first + len(batch))
-            if mask:
-                keep = mask(len(batch))
-                numbers, batch = numbers[keep], batch.filter(keep)
-            yield self._select(numbers, batch)
-
-    def _batches(self, whole: bytes) -> Iterator[tuple[int, pa.RecordBatch]]:
-        """Yield each batch with the number of its first row."""
+    def batches(self) -> Iterator[tuple[Indexes, pa.RecordBatch]]:
         import pyarrow.parquet as pq
 
+        is_small = self.split.size <= _REQUEST_BYTES and not self.split.payload
+        whole, self.opened = b"".join(self.chunks()) if is_small else b"", None
         stored = RangedFile(self.split.entry)
         stored.fetched = [(0, whole)]
-        with self._explained():
-            footer = pq.read_metadata(stored)
-            if not footer.num_rows:
-                return
-            names = footer.schema.to_arrow_schema().names
-            check_present(names, self.split.path, self.settings)
-            wanted = [column.name for column in self.settings.columns if column.name in names]
-            file = pq.ParquetFile(
+        footer = pq.read_metadata(stored)
+        # Some writers leave the footer's own total at 0.
+        counts = [footer.row_group(at).num_rows for at in range(footer.num_row_groups)]
+        if not any(counts):
+            return
+        wanted = self.wanted_columns(footer.schema.to_arrow_schema().names)
+        leaves = _leaves(footer, wanted or [])
+
+        def open_as(int96_unit: str) -> "pq.ParquetFile":
+            return pq.ParquetFile(
                 stored,
                 metadata=footer,
                 pre_buffer=False,
-                buffer_size=max(2**16, _BUFFER_BYTES // max(8, len(wanted) or footer.num_columns)),
+                buffer_size=max(2**16, _BUFFER_BYTES // max(8, len(leaves))),
                 page_checksum_verification=True,
+                coerce_int96_timestamp_unit=int96_unit,
             )
-            groups = range(*self.split.payload or (footer.num_row_groups,))
-            number = sum(footer.row_group(at).num_rows for at in range(groups.start))
-            leaves = _leaves(footer, wanted)
-            decoder = BatchDecoder(stored, file, wanted or None, leaves)
-            runs = list(_row_group_runs(footer, groups, leaves))
-            ahead = prefetch_map(stored.fetch, (ranges for _, ranges in runs), depth=2)
-            for run, _ in runs:
-                if not whole:
-                    stored.fetched = next(ahead)
-                for batch in decoder.batches(run):
-                    yield number, batch
-                    number += len(batch)
 
-    def _select(self, numbers: Indexes, batch: pa.RecordBatch) -> Block:
-        found = dict(zip(batch.column_names, batch.columns, strict=True))
-        for column in self.settings.columns:
-            if column.type and column.name in found:
-                array = _in_microseconds(found[column.name], safe=False)
-                if column.type == "timestamp" and pa.types.is_timestamp(array.type):
-                    array = array.cast(pa.timestamp("us"))
-                found[column.name] = from_arrow(array)
-        columns, problems = select(found, len(batch), self.split.path, self.settings)
-        for row, problem in sorted(problems.items()):
-            text = str({name: str(array[row]) for name, array in _readable(batch).items()})
-            self.set_aside(BadRecord(self.split.path, int(numbers[row]), "row", problem, text))
-        if problems:
-            kept = np.delete(np.arange(len(batch)), list(problems))
-            numbers, columns = numbers[kept], columns.take(kept)
-        return ParquetBlock(self.split.path, numbers, columns)
+        groups = range(*self.split.payload or (len(counts),))
+        number = sum(counts[: groups.start])
+        decoder = BatchDecoder(stored, open_as("us"), wanted, leaves)
+        int96 = _int96_columns(footer, wanted)
+        runs = list(_row_group_runs(footer, groups, leaves))
+        ahead = prefetch_map(stored.fetch, (ranges for _, ranges in runs), depth=2)
+        for run, _ in runs:
+            if not whole:
+                stored.fetched = next(ahead)
+            batches = decoder.batches(run)
+            if int96:
+                fine = open_as("ns").iter_batches(_MAX_ROWS, run, int96, use_threads=False)
+                batches = self._with_nanoseconds(batches, fine)
+            for batch in batches:
+                yield np.arange(number, number + len(batch)), batch
+                number += len(batch)
+            if number != (expected := sum(counts[: run[-1] + 1])):
+                raise OSError(f"its row groups have {number:,} rows in place of {expected:,}")
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        path = self.split.path
-        try:
-            yield
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
-            advice = "Replace it, or leave it out with input.exclude."
-            if codec_of(path) != "none":
-                advice = "Parquet compresses its own pages, so unpack the file first."
-            raise JobError(f"{path} cannot be read as Parquet ({error}). {advice}") from None
+    def _with_nanoseconds(
+        self, batches: Iterator[pa.RecordBatch], fine: Iterator[pa.RecordBatch]
+    ) -> Iterator[pa.RecordBatch]:
+        """INT96 holds any year to the nanosecond, and no type of Arrow does, so it is read twice.
+
+        In nanoseconds, a time outside the years 1678 to 2261 wraps around.
+        """
+        held = next(fine, None)
+        is_cut = {column.name for column in self.settings.columns if column.type}
+        for batch in batches:
+            assert held is not None
+            while len(held) < len(batch):
+                held = pa.concat_batches([held, next(fine)])
+            own, held = held[: len(batch)], held[len(batch) :]
+            for name in (name for name in own.column_names if name not in is_cut):
+                rest = _counts(own[name]) - 1000 * (micros := _counts(batch[name]))
+                fits = np.abs(micros) < 2**63 // 1000
+                if rest[fits].any() and not fits.all():
+                    raise JobError(
+                        f"the column {name!r} of {self.split.path} has both nanoseconds and years "
+                        "outside 1678 to 2261, and no type holds both. Give it the type timestamp "
+                        "in input.columns to cut its times to microseconds."
+                    )
+                if rest[fits].any():
+                    batch = batch.set_column(batch.column_names.index(name), name, own[name])
+            yield batch
 
 
-def _readable(batch: pa.RecordBatch) -> dict[str, pa.Array]:
-    return {name: _in_microseconds(batch[name], safe=False) for name in batch.column_names}
+def _int96_columns(footer: "pq.FileMetaData", wanted: list[str] | None) -> list[str]:
+    if all(footer.schema.column(at).physical_type != "INT96" for at in range(footer.num_columns)):
+        return []
+    return [
+        name
+        for name in wanted or footer.schema.to_arrow_schema().names
+        if any(footer.schema.column(at).physical_type == "INT96" for at in _leaves(footer, [name]))
+    ]
+
+
+def _counts(column: pa.Array) -> Indexes:
+    """Return all the timestamps in a column of any type, as numbers of their own unit."""
+    times = (leaf for leaf in leaves_of(column) if pa.types.is_timestamp(leaf.type))
+    return np.concatenate([leaf.drop_null().view(pa.int64()).to_numpy() for leaf in times])
 
 
 def _leaves(footer: "pq.FileMetaData", wanted: list[str]) -> list[int]:
@@ -189,12 +169,6 @@ def _row_group_runs(
 
 def _stored_bytes(group: "pq.RowGroupMetaData") -> int:
     return sum(group.column(at).total_compressed_size for at in range(group.num_columns))
-
-
-def _in_microseconds(column: pa.Array, safe: bool = True) -> pa.Array:
-    if pa.types.is_timestamp(column.type):
-        return column.cast(pa.timestamp("us", column.type.tz), safe=safe)
-    return column
 
 
 _MAX_ROWS = 2**16

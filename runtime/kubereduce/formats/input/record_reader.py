@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from kubereduce.formats.input.file_split import InputSplit
-from kubereduce.formats.input.format import Block, InputFormat, SetAside
-from kubereduce.formats.input.registry import input_format
+from kubereduce.formats.input.format import Block, SetAside
+from kubereduce.formats.input.registry import open_file
 from kubereduce.spec import Input
 from kubereduce.storage import is_remote
 from kubereduce.storage.prefetch import prefetch_map
@@ -12,8 +12,7 @@ from kubereduce.storage.prefetch import prefetch_map
 
 def read_split(split: InputSplit, settings: Input, set_aside: SetAside) -> Iterator[Block]:
     """Yield the split's records in order. No block is empty."""
-    files: Iterator[InputFormat] = (input_format(each, settings, set_aside) for each in split)
-    if len(split) > 1 and any(is_remote(each.path) for each in split):
-        files = prefetch_map(InputFormat.prefetch, files)
-    for file in files:
+    is_worth_threads = len(split) > 1 and any(is_remote(each.path) for each in split)
+    in_turn = prefetch_map if is_worth_threads else map
+    for file in in_turn(lambda each: open_file(each, settings, set_aside), split):
         yield from filter(len, file.read())

@@ -1,10 +1,13 @@
 """Every input format is listed here, and each file is matched to one."""
 
-from kubereduce.errors import UsageError
-from kubereduce.formats.compression import suffix_of
-from kubereduce.formats.input import csv, intermediate, jsonl, parquet, text, whole_file
+import re
+
+from kubereduce.errors import JobError, UsageError
+from kubereduce.formats.compression import codec_by_signature, codec_of, decompress, suffix_of
+from kubereduce.formats.input import csv, intermediate, json, jsonl, parquet, text, whole_file
 from kubereduce.formats.input.file_split import FileSplit
-from kubereduce.formats.input.format import InputFormat, SetAside
+from kubereduce.formats.input.format import InputFormat, SetAside, peek, stream
+from kubereduce.formats.input.signatures import refuse_other_formats
 from kubereduce.spec import Input
 
 INPUT_FORMATS: dict[str, type[InputFormat]] = {
@@ -14,7 +17,8 @@ INPUT_FORMATS: dict[str, type[InputFormat]] = {
         text.KeyValueInputFormat,
         text.RawInputFormat,
         csv.CsvInputFormat,
-        jsonl.JsonInputFormat,
+        jsonl.JsonLinesInputFormat,
+        json.JsonInputFormat,
         parquet.ParquetInputFormat,
         whole_file.WholeFileInputFormat,
         intermediate.IntermediateInputFormat,
@@ -31,10 +35,71 @@ def check_input_format(settings: Input) -> None:
         raise UsageError(f"spec.input.format: must be one of {', '.join(names)}")
 
 
+class CustomInput(Input):
+    """These are the settings of a job that brings its own format."""
+
+    format_class: type[InputFormat]
+
+
+def format_by_suffix(path: str) -> str | None:
+    suffix = suffix_of(path)
+    return next((name for name, each in INPUT_FORMATS.items() if suffix in each.suffixes), None)
+
+
 def input_format(
     split: FileSplit, settings: Input, set_aside: SetAside = lambda record: None
 ) -> InputFormat:
-    """Open the file in the format that the job names, or else in that of its suffix."""
-    suffix = suffix_of(split.path)
-    by_suffix = (name for name, each in INPUT_FORMATS.items() if suffix in each.suffixes)
-    return INPUT_FORMATS[settings.format or next(by_suffix, "text")](split, settings, set_aside)
+    """Return the file's format as far as it is known without reading the file."""
+    name = split.format or settings.format or format_by_suffix(split.path) or "text"
+    chosen = settings.format_class if isinstance(settings, CustomInput) else INPUT_FORMATS[name]
+    codec = "none" if chosen.reads_any_file else split.codec or codec_of(split.path)
+    return chosen(split._replace(format=name, codec=codec), settings, set_aside)
+
+
+def open_file(
+    split: FileSplit, settings: Input, set_aside: SetAside = lambda record: None
+) -> InputFormat:
+    """Begin to read a whole file, and let its first bytes overrule its name.
+
+    The plan has done this for a file that it split, and has put the result in the splits.
+    """
+    file, path = input_format(split, settings, set_aside), split.path
+    if not split.is_whole or split.payload is not None:
+        return file
+    head, content = peek(stream(split))
+    if not file.reads_any_file:
+        codec = "none" if _format_by_signature(head) else codec_by_signature(head)
+        split = split._replace(codec=codec or file.split.codec)
+        if split.codec != "none":
+            head, content = peek(decompress(content, path, split.codec))
+        if not isinstance(settings, CustomInput):
+            split = split._replace(format=_format_of(head, split, settings))
+        file = input_format(split, settings, set_aside)
+        file.check_start(head)
+    file.opened = content
+    return file
+
+
+def _format_of(head: bytes, split: FileSplit, settings: Input) -> str | None:
+    name, path = _format_by_signature(head), split.path
+    if name and settings.format not in (None, name):
+        advice = f"Set input.format to {name}"
+        if INPUT_FORMATS[settings.format].is_internal:
+            advice = "Read it with a Python job"
+        raise JobError(
+            f"{path} has the format {name}, which this job does not read. "
+            f"{advice}, or leave it out with input.exclude."
+        )
+    if split.codec != "none" and (inner := codec_by_signature(head)):
+        raise JobError(
+            f"{path} is compressed twice, with {inner} and then {split.codec}. "
+            "Unpack it once, or leave it out with input.exclude."
+        )
+    if not name:
+        refuse_other_formats(head, path, suffix_of(path))
+    return name
+
+
+def _format_by_signature(head: bytes) -> str | None:
+    known = ((name, each.signature) for name, each in INPUT_FORMATS.items())
+    return next((name for name, start in known if start and re.match(start, head, re.DOTALL)), None)

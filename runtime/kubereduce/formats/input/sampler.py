@@ -7,7 +7,7 @@ import numpy as np
 from kubereduce.columns.buffers import Indexes
 from kubereduce.formats.input.file_split import FileSplit, InputSplit
 from kubereduce.formats.input.format import GOLDEN_RATIO, Block, InputFormat, SampleMask
-from kubereduce.formats.input.registry import input_format
+from kubereduce.formats.input.registry import format_by_suffix, input_format, open_file
 from kubereduce.spec import Input
 from kubereduce.storage import is_remote
 from kubereduce.storage.prefetch import prefetch_map
@@ -32,8 +32,10 @@ def sample_blocks(
     scanned: list[InputFormat] = []
     for file in files:
         if not file.stores_a_sample:
-            can_skip = file.is_seekable and file.split.length > 2**16 and step > _PROBE_BYTES
-            (probed if can_skip else scanned).append(file)
+            is_large = file.split.length > 2**16 and step > _PROBE_BYTES
+            if is_large and not format_by_suffix(file.split.path):
+                file = input_format(open_file(file.split, settings).split, settings)
+            (probed if is_large and file.is_seekable else scanned).append(file)
     stored = (file for file in files if file.stores_a_sample)
     for blocks in prefetch_map(lambda file: list(file.sample(SampleMask(1))), stored, depth=4):
         yield from blocks
@@ -50,7 +52,8 @@ def sample_blocks(
 
     for file, offsets, stands_for in _spread(scanned, _scan_step(scanned, step, points)):
         weight = len(offsets) * stands_for / file.split.length
-        for block, factor in file.sample(SampleMask(min(1, weight * _PROBE_BYTES / step))):
+        mask = SampleMask(min(1, weight * _PROBE_BYTES / step))
+        for block, factor in open_file(file.split, settings).sample(mask):
             if len(block):
                 yield block, weight * factor
 

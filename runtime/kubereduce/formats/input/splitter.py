@@ -1,12 +1,19 @@
 """The splitter divides the input into splits, one for each mapper."""
 
+import re
 from collections.abc import Iterable
 
 from kubereduce import limits
 from kubereduce.errors import JobError
 from kubereduce.formats.compression import codec_of
 from kubereduce.formats.input.file_split import FileSplit, InputSplit
-from kubereduce.formats.input.registry import input_format
+from kubereduce.formats.input.registry import (
+    INPUT_FORMATS,
+    CustomInput,
+    format_by_suffix,
+    input_format,
+    open_file,
+)
 from kubereduce.spec import Input
 from kubereduce.storage.prefetch import prefetch_map
 
@@ -14,12 +21,14 @@ from kubereduce.storage.prefetch import prefetch_map
 _MAX_FILES_A_SPLIT = 10_000
 # A compressed byte is roughly this many times as much work as a plain one.
 _COMPRESSED_WEIGHT = 4
+_FILES_TO_LOOK_AT = 16
 
 
 def get_splits(files: Iterable[FileSplit], settings: Input) -> list[InputSplit]:
     """Return at least one split. Together they hold each record once, in the order of `files`."""
-    opened = (input_format(file, settings) for file in files)
-    used = [file.split for file in opened if file.has_records()]
+    used = [file for file in files if input_format(file, settings).has_records()]
+    if not isinstance(settings, CustomInput):
+        _refuse_strays(used, settings)
     splits = _by_count(used, settings) if settings.lines_per_split else _by_size(used, settings)
     return splits or [[]]
 
@@ -28,10 +37,12 @@ def _by_size(files: list[FileSplit], settings: Input) -> list[InputSplit]:
     size = settings.split_bytes
     # As in Hadoop, a file is split as long as the rest is over 1.1 splits long.
     large = {f.path: (f, found) for f in files if (found := range(size, f.size - size // 10, size))}
-    seekable = (found for file, found in large.values() if input_format(file, settings).is_seekable)
-    _check_count(sum(len(boundaries) + 1 for boundaries in seekable), "input.splitSize")
+    named = ((input_format(file, settings), found) for file, found in large.values())
+    _check_count(
+        sum(len(found) + 1 for file, found in named if file.is_seekable), "input.splitSize"
+    )
     divided = prefetch_map(
-        lambda each: input_format(each[0], settings).get_splits(each[1]), large.values(), depth=4
+        lambda each: open_file(each[0], settings).get_splits(each[1]), large.values(), depth=4
     )
     splits: list[InputSplit] = []
     room = 0
@@ -53,10 +64,42 @@ def _by_size(files: list[FileSplit], settings: Input) -> list[InputSplit]:
 def _by_count(files: list[FileSplit], settings: Input) -> list[InputSplit]:
     splits: list[InputSplit] = []
     for file in files:
-        parts = input_format(file, settings).get_splits_by_count(settings.lines_per_split or 1)
+        parts = open_file(file, settings).get_splits_by_count(settings.lines_per_split or 1)
         splits += ([part] for part in parts)
         _check_count(len(splits), "input.linesPerSplit")
     return splits
+
+
+def _refuse_strays(files: list[FileSplit], settings: Input) -> None:
+    """Exports leave files such as `manifest` beside their data, which would be read as records."""
+    formats = {file.path: settings.format or format_by_suffix(file.path) for file in files}
+    unnamed = [file for file in files if not formats[file.path]] if len(files) > 1 else []
+
+    def look_at(chosen: list[FileSplit]) -> None:
+        for split in prefetch_map(lambda file: open_file(file, settings).split, chosen):
+            formats[split.path] = None if split.format == "text" else split.format
+
+    # Each look costs a request, so a few files tell whether the others need one.
+    look_at(unnamed[:: len(unnamed) // _FILES_TO_LOOK_AT + 1])
+    binary = {name for name, each in INPUT_FORMATS.items() if each.signature}
+    if not binary.isdisjoint(formats.values()):
+        look_at([file for file in unnamed if not formats[file.path]])
+    found = set(formats.values())
+    for path, name in formats.items():
+        if path.endswith("manifest"):
+            others = binary | {"csv", "json", "jsonl"}
+        else:
+            others = binary if not name or re.search(r"manifest[^/]*\.(csv|json)$", path) else set()
+        if not others or others.isdisjoint(found) or path in settings.paths:
+            continue
+        folder = path[: path.rfind("/") + 1]
+        for other, kind in formats.items():
+            if kind in others and other != path and other.startswith(folder):
+                raise JobError(
+                    f"{path} lies among {kind} files such as {other}, and does not seem to be one "
+                    "of them. Leave it out with input.exclude. If it does hold records, list it "
+                    "in input.paths as well."
+                )
 
 
 def _check_count(splits: int, setting: str) -> None:

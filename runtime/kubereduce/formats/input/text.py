@@ -13,6 +13,7 @@ class RawInputFormat(LineInputFormat):
 
     name = "raw"
     is_internal = True
+    decodes = False
 
     def parse(self, raw: RawRecords) -> Block:
         columns = pa.record_batch([pa.array(raw.offsets), raw.records], ["offset", "line"])
@@ -21,7 +22,9 @@ class RawInputFormat(LineInputFormat):
 
 class TextInputFormat(RawInputFormat):
     name = "text"
+    suffixes = ("txt", "text", "log")
     is_internal = False
+    decodes = True
 
     def parse(self, raw: RawRecords) -> Block:
         return super().parse(self.decoded(raw))

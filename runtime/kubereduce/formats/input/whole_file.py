@@ -13,6 +13,7 @@ from kubereduce.formats.input.format import Block, InputFormat, PairBlock, Sampl
 
 class WholeFileInputFormat(InputFormat):
     name = "files"
+    reads_any_file = True
 
     def has_records(self) -> bool:
         return True
@@ -27,7 +28,7 @@ class WholeFileInputFormat(InputFormat):
                 "one record. Choose another input.format, or leave it out with input.exclude."
             )
         data = bytearray()
-        for chunk in self.stored:
+        for chunk in self.chunks():
             data += chunk
         record = [pa.array([self.split.path]), binary_array(data, np.array([0, len(data)]))]
         yield PairBlock(self.split.path, np.array([0]), pa.record_batch(record, ["path", "bytes"]))
