@@ -155,16 +155,10 @@ spec:
                           type: string
                           minLength: 1
                         type:
-                          description: 'Its type. Unset: as found.'
+                          description: 'Its type, such as `int`, `decimal(12,2)` or `list<string>`. Unset:
+                            as found.'
                           type: string
-                          enum:
-                          - string
-                          - int
-                          - float
-                          - bool
-                          - date
-                          - timestamp
-                          - bytes
+                          pattern: ^(string|bytes|bool|date|timestamp|u?int\d*|float\d*|[a-z]+ *[<(].*[>)])$
                   maxBadRecords:
                     description: Records that the whole job may set aside rather than fail.
                     type: integer
@@ -224,16 +218,10 @@ spec:
                           type: string
                           minLength: 1
                         type:
-                          description: 'Its type. Unset: as found.'
+                          description: 'Its type, such as `int`, `decimal(12,2)` or `list<string>`. Unset:
+                            as found.'
                           type: string
-                          enum:
-                          - string
-                          - int
-                          - float
-                          - bool
-                          - date
-                          - timestamp
-                          - bytes
+                          pattern: ^(string|bytes|bool|date|timestamp|u?int\d*|float\d*|[a-z]+ *[<(].*[>)])$
                   partitionBy:
                     description: Columns that become `name=value/` folders.
                     type: array

@@ -2,7 +2,7 @@
 
 A column is of one of three sorts:
 
-- a plain Arrow type;
+- a plain Arrow type, or Arrow's own struct wrapped in an opaque type;
 - a struct, for tuples of one width or dicts with the same keys, whose fields are columns again;
 - PICKLED, for whatever no Arrow type holds exactly.
 

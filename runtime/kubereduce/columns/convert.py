@@ -14,14 +14,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from kubereduce.columns.arrow_values import in_microseconds, python_values
 from kubereduce.columns.buffers import mask_of
 from kubereduce.columns.structs import StructSpec, dicts_of, struct_base
-from kubereduce.errors import MisuseError
 
 LOCAL_TIMES = pa.timestamp("us")
 INSTANTS = pa.timestamp("us", "UTC")
-# Python has no type for these, so their values are NumPy's.
-NANOSECONDS = (pa.timestamp("ns"), pa.duration("ns"))
 
 # This gives each temporal type's epoch, its integer type and its unit.
 EPOCHS: dict[pa.DataType, tuple[date, pa.DataType, str]] = {
@@ -37,11 +35,6 @@ def type_of_datetimes(items: list[datetime | None]) -> pa.DataType | None:
         if all(each.tzinfo is zone and not each.fold for each in filter(None, items)):
             return dtype
     return None
-
-
-def nanoseconds_of(column: pa.Array) -> list[Any]:
-    times = column.to_numpy(zero_copy_only=False)
-    return [None if time != time else time for time in times]
 
 
 def temporals_of(column: pa.Array) -> list[Any]:
@@ -149,76 +142,69 @@ def to_python(column: pa.Array) -> list[Any]:
         return list(map(pickle.loads, column.to_pylist()))
     if pa.types.is_struct(dtype):
         return list(StructSpec.of(column).rows([to_python(field) for field in column.flatten()]))
+    dtype = (column := widened(column)).type
     if dtype in (pa.int64(), pa.float64()) and not column.null_count:
         return column.to_numpy().tolist()
-    if dtype in EPOCHS:
-        return temporals_of(column)
-    if dtype in NANOSECONDS:
-        return nanoseconds_of(column)
-    if "map<" in str(dtype):
-        return column.to_pylist(maps_as_pydicts="lossy")
-    return column.to_pylist()
+    return temporals_of(column) if dtype in EPOCHS else python_values(column)
 
 
-def from_arrow(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Convert any Arrow array to a column with the same Python values."""
+def from_arrow(array: pa.Array | pa.ChunkedArray, keep_types: bool = False) -> pa.Array:
+    """Return anyone's Arrow array as a column with the same Python values.
+
+    Values may keep their types, for the output's sake. Keys get the types that Python's would.
+    """
+    array = _decoded(array)
+    if not pa.types.is_struct(array.type):
+        return array if keep_types else widened(array)
+    if array.null_count or not array.type.num_fields:
+        return pickled(python_values(array))
+    return dicts_of(
+        [*map(as_field if keep_types else from_arrow, array.flatten())], array.type.names
+    )
+
+
+def as_field(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return the array as a column of its own type. A struct is wrapped, to tell it from ours."""
+    if pa.types.is_struct((array := _decoded(array)).type):
+        return pa.ExtensionArray.from_storage(pa.opaque(array.type, "struct", "kubereduce"), array)
+    return array
+
+
+def unwrapped(column: pa.Array) -> pa.Array:
+    return column.storage if isinstance(column.type, pa.OpaqueType) else column
+
+
+def widened(column: pa.Array) -> pa.Array:
+    """Return numbers and times in the types that their Python values would get, if they fit."""
+    dtype = column.type
+    with suppress(pa.ArrowInvalid):
+        if pa.types.is_integer(dtype):
+            return column.cast(pa.int64())
+        if pa.types.is_floating(dtype):
+            return column.cast(pa.float64())
+        if pa.types.is_temporal(dtype) and hasattr(dtype, "unit"):
+            return column.cast(in_microseconds(dtype))
+    return column
+
+
+def _decoded(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return one array in the plainest of Arrow's layouts for its values."""
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     dtype, types = array.type, pa.types
     if types.is_dictionary(dtype):
         # Only the values in use are converted, since a slice keeps its whole dictionary.
         if types.is_string_view(dtype.value_type) or types.is_binary_view(dtype.value_type):
-            return from_arrow(array.dictionary).take(array.indices)  # Arrow cannot take from these.
-        return from_arrow(array.dictionary_decode())
-    if types.is_struct(dtype):
-        if array.null_count or not dtype.num_fields:
-            return _boxed(array)
-        return dicts_of([from_arrow(field) for field in array.flatten()], dtype.names)
-    if types.is_integer(dtype):
-        try:
-            return array.cast(pa.int64())
-        except pa.ArrowInvalid:  # The upper half of uint64.
-            return _boxed(array)
-    if types.is_floating(dtype):
-        return array.cast(pa.float64())
-    if types.is_large_string(dtype) or types.is_string_view(dtype):
-        return array.cast(pa.string())
-    if dtype == PICKLED or types.is_binary_view(dtype) or types.is_fixed_size_binary(dtype):
-        return array.cast(pa.binary())
-    if dtype in NANOSECONDS:
-        with suppress(MisuseError):
-            return _in_microseconds(array)
-        return array
-    return _in_microseconds(array)
+            return _decoded(array.dictionary).take(array.indices)  # Arrow cannot take from these.
+        return _decoded(array.dictionary_decode())
+    return array if plain_layout(dtype) == dtype else array.cast(plain_layout(dtype))
 
 
-def _in_microseconds(array: pa.Array) -> pa.Array:
-    """Arrow's own Python values for nanoseconds depend on whether pandas is installed."""
-    if "[ns" not in str(array.type):
-        return array
-    try:
-        return array.cast(_microsecond_type(array.type))
-    except pa.ArrowInvalid:
-        raise MisuseError(
-            f"Python has no type for the nanoseconds in a column of {array.type}; cast them to "
-            "int64 or to a plain timestamp[ns] column with no zone, or round them to microseconds"
-        ) from None
-
-
-def _microsecond_type(dtype: pa.DataType) -> pa.DataType:
-    types = pa.types
-    if getattr(dtype, "unit", None) == "ns":
-        if types.is_timestamp(dtype):
-            return pa.timestamp("us", dtype.tz)
-        return pa.duration("us") if types.is_duration(dtype) else pa.time64("us")
-    if types.is_struct(dtype):
-        return pa.struct([field.with_type(_microsecond_type(field.type)) for field in dtype])
-    if types.is_map(dtype):
-        return pa.map_(_microsecond_type(dtype.key_type), _microsecond_type(dtype.item_type))
-    if types.is_dictionary(dtype):
-        return pa.dictionary(dtype.index_type, _microsecond_type(dtype.value_type))
-    return pa.list_(_microsecond_type(dtype.value_type)) if hasattr(dtype, "value_type") else dtype
-
-
-def _boxed(array: pa.Array) -> pa.Array:
-    return pickled(_in_microseconds(array).to_pylist())
+def plain_layout(dtype: pa.DataType) -> pa.DataType:
+    """Return the usual type of strings or bytes for any of their other layouts."""
+    if pa.types.is_dictionary(dtype):
+        return plain_layout(dtype.value_type)
+    if dtype in (pa.large_string(), pa.string_view()):
+        return pa.string()
+    is_binary = dtype in (PICKLED, pa.binary_view()) or pa.types.is_fixed_size_binary(dtype)
+    return pa.binary() if is_binary else dtype

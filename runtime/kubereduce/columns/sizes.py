@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kubereduce.columns.arrow_values import map_entries
 from kubereduce.columns.buffers import Indexes
 
 # One number stands for rows that are all of that size.
@@ -62,26 +63,6 @@ def dictionaries_in(array: pa.Array) -> Iterator[pa.Array]:
             yield from dictionaries_in(field)
     elif hasattr(array, "values"):
         yield from dictionaries_in(array.values)
-
-
-def leaves_of(array: pa.Array) -> Iterator[pa.Array]:
-    """Yield the arrays of plain values that make up an array of any type."""
-    if isinstance(array, pa.ExtensionArray):
-        yield from leaves_of(array.storage)
-    elif pa.types.is_struct(array.type):
-        for field in array.flatten():
-            yield from leaves_of(field)
-    elif pa.types.is_map(array.type):
-        yield from leaves_of(map_entries(array))
-    elif hasattr(array, "value_lengths"):
-        yield from leaves_of(array.flatten())
-    else:
-        yield array
-
-
-def map_entries(maps: pa.Array) -> pa.Array:
-    """Return maps as lists of structs, since few of Arrow's functions take maps."""
-    return maps.cast(pa.list_(pa.struct([maps.type.key_field, maps.type.item_field])))
 
 
 def _numbers(integers: pa.Array) -> Any:

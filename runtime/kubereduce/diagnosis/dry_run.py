@@ -77,7 +77,9 @@ class DryRun:
 
         answer = run(self.programs)
         pairs = [Pairs.of(*map(list, zip(*answer, strict=True)))] if answer else []
-        output_format(spec.output).write(pairs, self._context.paths.scratch, "part")
+        output_format(spec.output, self.plan.job.input_schema).write(
+            pairs, self._context.paths.scratch, "part"
+        )
         if any(program.has_optional_combiner for program in self.programs):
             try:
                 plain = run([*map(_without_combiner, self.programs)])

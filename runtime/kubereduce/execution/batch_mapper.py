@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from kubereduce.columns import Pairs, dict_keys, from_arrow, to_column, tuples_of
+from kubereduce.columns.convert import as_field
 from kubereduce.columns.sizes import Sizes, row_sizes, slices_by_size
 from kubereduce.columns.structs import StructSpec
 from kubereduce.errors import MisuseError
@@ -23,6 +24,18 @@ class _Source(NamedTuple):
 
     sizes: Sizes
     column: Callable[[slice], pa.Array]
+
+
+# This makes a column of an Arrow array. The flag says whether it is a field of a tuple or a dict.
+_FromArrow = Callable[[pa.Array, bool], pa.Array]
+
+
+def _as_keys(array: pa.Array, is_field: bool) -> pa.Array:
+    return from_arrow(array)
+
+
+def _as_values(array: pa.Array, is_field: bool) -> pa.Array:
+    return as_field(array) if is_field else from_arrow(array, keep_types=True)
 
 
 def map_batch(batch_mapper: Callable[[Any], Any], batch: pa.RecordBatch) -> Iterator[Pairs]:
@@ -41,7 +54,7 @@ def _pairs(keys: Any, values: Any) -> Iterator[Pairs]:
         )
         raise MisuseError(f"batch_mapper gave {found}; give columns of one length")
     (rows,) = lengths
-    key_source, value_source = _source(keys), _source(values)
+    key_source, value_source = _source(keys, _as_keys), _source(values, _as_values)
     for part in slices_by_size(key_source.sizes + value_source.sizes, rows, _MAX_BYTES):
         key_column, value_column = key_source.column(part), value_source.column(part)
         # A table's rows are tuples as keys, and dicts as values.
@@ -68,20 +81,20 @@ def _lengths(given: Any) -> list[int]:
     return [] if _is_constant(given) else [len(given)]
 
 
-def _source(given: Any) -> _Source:
+def _source(given: Any, convert: _FromArrow, is_field: bool = False) -> _Source:
     if isinstance(given, tuple):
-        return _of_fields(given, None)
+        return _of_fields(given, None, convert)
     if isinstance(given, dict):
-        return _of_fields(given.values(), tuple(given))
+        return _of_fields(given.values(), tuple(given), convert)
     if _is_constant(given):
-        one = (
-            from_arrow(pa.repeat(given, 1)) if isinstance(given, pa.Scalar) else to_column([given])
-        )
+        is_arrow = isinstance(given, pa.Scalar)
+        one = convert(pa.repeat(given, 1), is_field) if is_arrow else to_column([given])
         return _Source(one.nbytes, lambda part: one.take(np.zeros(part.stop - part.start, np.int8)))
     # A job that gives pandas' types has imported it.
     if pandas := sys.modules.get("pandas"):
         if isinstance(given, pandas.DataFrame):  # Arrow would make columns of its index too.
-            return _of_fields((field for _, field in given.items()), tuple(map(str, given.columns)))
+            fields = (field for _, field in given.items())
+            return _of_fields(fields, tuple(map(str, given.columns)), convert)
         if isinstance(given, pandas.Series | pandas.Index) and given.dtype == np.object_:
             # Arrow would turn 1 into 1.0 beside 2.5, and cut times to microseconds.
             missing = pandas.isna(given.to_numpy())
@@ -89,20 +102,35 @@ def _source(given: Any) -> _Source:
     if isinstance(given, np.ndarray):
         if given.ndim > 1 and given.dtype in ("M8[ns]", "m8[ns]"):  # `tolist` would give ints.
             return _of_items(list(given.copy()))
-        if given.dtype.kind in "OSUT" or given.ndim > 1:
+        if given.dtype.kind in "OSUT" or (given.ndim > 1 and given.dtype.kind not in "iuf"):
             return _of_items(given.tolist())
-        return _of_arrow(pa.array(given))
-    if isinstance(given, pa.Array | pa.ChunkedArray):
-        return _of_arrow(given)
-    if hasattr(given, "__arrow_c_stream__"):
-        return _of_arrow(pa.chunked_array(given))
-    if hasattr(given, "__arrow_c_array__"):
-        return _of_arrow(pa.array(given))
-    return _of_items(list(given))
+        given = _from_numpy(given)
+    elif not isinstance(given, pa.Array | pa.ChunkedArray):
+        if hasattr(given, "__arrow_c_stream__"):
+            given = pa.chunked_array(given)
+        elif hasattr(given, "__arrow_c_array__"):
+            given = pa.array(given)
+        else:
+            return _of_items(list(given))
+    chunks = given.chunks if isinstance(given, pa.ChunkedArray) else [given]
+    sizes = [np.broadcast_to(row_sizes(chunk), len(chunk)) for chunk in chunks]
+    return _Source(np.concatenate(sizes) if sizes else 0, lambda at: convert(given[at], is_field))
 
 
-def _of_fields(fields: Iterable[Any], names: tuple[str, ...] | None) -> _Source:
-    sources, form = [*map(_source, fields)], StructSpec(tuple if names is None else dict, names)
+def _from_numpy(array: Any) -> pa.Array:
+    """Each row of a matrix becomes a list."""
+    if array.ndim == 1:
+        return pa.array(array)
+    rows, width, *rest = array.shape
+    items = _from_numpy(array.reshape(rows * width, *rest))
+    return pa.ListArray.from_arrays(np.arange(rows + 1) * width, items)
+
+
+def _of_fields(
+    fields: Iterable[Any], names: tuple[str, ...] | None, convert: _FromArrow
+) -> _Source:
+    sources = [_source(field, convert, is_field=True) for field in fields]
+    form = StructSpec(tuple if names is None else dict, names)
     sizes = sum(source.sizes for source in sources)
     return _Source(sizes, lambda part: form.column([source.column(part) for source in sources]))
 
@@ -110,9 +138,3 @@ def _of_fields(fields: Iterable[Any], names: tuple[str, ...] | None) -> _Source:
 def _of_items(items: list[Any]) -> _Source:
     sizes = 8 + np.fromiter(map(length_hint, items), np.int64, len(items))
     return _Source(sizes, lambda part: to_column(items[part]))
-
-
-def _of_arrow(array: pa.Array | pa.ChunkedArray) -> _Source:
-    chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
-    sizes = [np.broadcast_to(row_sizes(chunk), len(chunk)) for chunk in chunks]
-    return _Source(np.concatenate(sizes) if sizes else 0, lambda part: from_arrow(array[part]))

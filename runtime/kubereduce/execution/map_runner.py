@@ -7,6 +7,8 @@ from itertools import chain
 from operator import length_hint
 from typing import IO, Any
 
+import numpy as np
+
 from kubereduce import counters, heartbeat
 from kubereduce.columns import Pairs
 from kubereduce.errors import (
@@ -56,10 +58,10 @@ class MapRunner:
             elif step.split_mapper:
                 yield from self._by_split(as_generator(step.split_mapper, "split_mapper"))
             elif step.batch_mapper:
-                for block in self._each_block():
+                for block in self._each_block(in_python=False):
                     yield from map_batch(step.batch_mapper, block.batch())
             else:
-                yield from (block.pairs() for block in self._blocks)
+                yield from (block.pairs() for block in self._each_block())
 
     def _by_record(self, mapper: Callable[[Any, Any], Iterator[Any]]) -> Iterator[Pairs]:
         collector = Collector("mapper", self._to_output)
@@ -75,10 +77,15 @@ class MapRunner:
         pairs = split_mapper(chain.from_iterable(records))
         return Collector("split_mapper", self._to_output).batches(pairs)
 
-    def _each_block(self) -> Iterator[Block]:
-        for self._block in self._blocks:  # noqa: B020
-            context.input_path, self._unread = self._block.path, None
-            yield self._block
+    def _each_block(self, in_python: bool = True) -> Iterator[Block]:
+        for block in self._blocks:
+            if in_python and (problems := block.beyond_python()):
+                for index, (problem, text) in sorted(problems.items()):
+                    self._bad.reject(block, index, text, problem)
+                block = block.take(np.delete(np.arange(len(block)), list(problems)))
+            self._block, context.input_path, self._unread = block, block.path, None
+            if len(block):
+                yield block
         self._block = None
 
     def _records(self, block: Block) -> tuple[list[Any], Iterator[Any]]:

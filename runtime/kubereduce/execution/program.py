@@ -21,6 +21,8 @@ class Program(ABC):
     combines = False
     has_optional_combiner = False
     supports_total_order = False
+    # This says whether values become Python objects on their way.
+    is_per_record = False
     # With lazy output, a task that has no pairs writes no part.
     has_lazy_output = False
 

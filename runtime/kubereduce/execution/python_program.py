@@ -33,6 +33,8 @@ class PythonProgram(Program):
         self.has_optional_combiner = not self._aggregate and bool(step.combiner)
         self.supports_total_order = not step.partition_key
         self.reducers = step.reducers
+        reducer = None if self._aggregate else step.reducer or step.partition_reducer
+        self.is_per_record = bool(step.mapper or step.split_mapper or reducer)
 
     def map(self, blocks: Iterator[Block], bad: BadRecords, to_output: bool) -> Iterator[Pairs]:
         return MapRunner(blocks, bad, to_output).run(self._step)

@@ -20,18 +20,13 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 
+from kubereduce.columns.arrow_values import python_values
+from kubereduce.columns.nanoseconds import NANOSECOND_TYPES, split_nanoseconds, with_nanoseconds
 from kubereduce.errors import JobError
-
-
-class NanosecondTime(str):
-    """This is the text of a time or duration that has more digits than Python's own types hold."""
-
-    __slots__ = ()
-
 
 PLAIN_TYPES = frozenset(
     {NoneType, str, bytes, bool, int, float, Decimal, date, datetime, time, timedelta}
-    | {NanosecondTime, tuple, list, dict}
+    | {*NANOSECOND_TYPES, tuple, list, dict}
 )
 
 # These are the job's own even if they are installed as a library is.
@@ -103,20 +98,6 @@ def _refuse(value: Any) -> NoReturn:
     )
 
 
-def _with_nanoseconds(coarse: Any, nanoseconds: int) -> Any:
-    if not nanoseconds:
-        return coarse
-    if isinstance(coarse, timedelta):
-        return NanosecondTime(f"{coarse}{'' if coarse.microseconds else '.000000'}{nanoseconds:03}")
-    seconds, _, rest = coarse.isoformat(timespec="microseconds").replace("T", " ").partition(".")
-    return NanosecondTime(f"{seconds}.{rest[:6]}{nanoseconds:03}{rest[6:]}")
-
-
-def _from_datetime(moment: datetime) -> Any:
-    coarse = datetime.combine(moment.date(), moment.timetz())
-    return _with_nanoseconds(coarse, getattr(moment, "nanosecond", 0))
-
-
 def _from_numpy(value: Any) -> Any:
     # NumPy gives a time that Python cannot hold as a bare int, so times are taken one by one.
     if value.dtype.kind not in "mM" and not value.dtype.names:
@@ -131,36 +112,7 @@ def _from_numpy(value: Any) -> Any:
     if np.datetime_data(value.dtype)[0] != "ns":
         return str(value)
     micros, nanoseconds = divmod(item * np.datetime_data(value.dtype)[1], 1000)
-    return _with_nanoseconds(value.dtype.type(micros, "us").tolist(), nanoseconds)
-
-
-def has_nanoseconds(dtype: pa.DataType) -> bool:
-    if pa.types.is_dictionary(dtype):
-        return has_nanoseconds(dtype.value_type)
-    inner = (dtype.field(at).type for at in range(dtype.num_fields))
-    return getattr(dtype, "unit", None) == "ns" or any(map(has_nanoseconds, inner))
-
-
-def _from_arrow_array(values: Any) -> list[Any]:
-    return [*map(plain, values)] if has_nanoseconds(values.type) else values.to_pylist()
-
-
-def _from_arrow_scalar(scalar: Any) -> Any:
-    dtype = scalar.type
-    if not (scalar.is_valid and has_nanoseconds(dtype)):
-        return plain(scalar.as_py())
-    if isinstance(scalar, pa.StructScalar):
-        return dict(scalar)
-    if isinstance(scalar, pa.MapScalar):
-        return dict(zip(*map(plain, scalar.values.flatten()), strict=True))
-    if not pa.types.is_temporal(dtype):
-        return plain(scalar.values if isinstance(scalar, pa.ListScalar) else scalar.value)
-    micros, nanoseconds = divmod(scalar.value, 1000)
-    if pa.types.is_timestamp(dtype):
-        coarse = pa.timestamp("us", dtype.tz)
-    else:
-        coarse = pa.time64("us") if pa.types.is_time(dtype) else pa.duration("us")
-    return _with_nanoseconds(pa.scalar(micros, coarse).as_py(), nanoseconds)
+    return with_nanoseconds(value.dtype.type(micros, "us").tolist(), nanoseconds)
 
 
 def _in_order(items: Set[Any]) -> list[Any]:
@@ -173,8 +125,9 @@ def _in_order(items: Set[Any]) -> list[Any]:
 _FAMILIES: list[tuple[Any, Callable[[Any], Any]]] = [
     (Enum, lambda member: plain(member.value)),
     (np.generic | np.ndarray, _from_numpy),
-    (pa.Scalar, _from_arrow_scalar),
-    (pa.Array | pa.ChunkedArray, _from_arrow_array),
+    (pa.Scalar, lambda scalar: plain(python_values(pa.repeat(scalar, 1))[0])),
+    (pa.Array, python_values),
+    (pa.ChunkedArray, lambda chunks: python_values(chunks.combine_chunks())),
     (pa.Table | pa.RecordBatch, lambda table: plain(table.to_struct_array())),
     (tuple, tuple),
     (Mapping, dict),
@@ -183,7 +136,7 @@ _FAMILIES: list[tuple[Any, Callable[[Any], Any]]] = [
     (bytes | bytearray, bytes),
     (int, int),
     (float, float),
-    (datetime, _from_datetime),
+    (datetime | timedelta, lambda moment: with_nanoseconds(*split_nanoseconds(moment))),
 ]
 _MISSING_VALUES = {"pandas.NAType", "pandas.NaTType"}
 # The str() of these is their whole content.

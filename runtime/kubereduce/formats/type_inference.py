@@ -1,17 +1,23 @@
 """Infer the Arrow type that other programs would expect some Python values to have."""
 
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate, chain
 from math import inf
 from types import NoneType
 from typing import Any
+from uuid import UUID
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from kubereduce.formats.casting import ARROW_TYPES, values_of
-from kubereduce.formats.to_text import PLAIN_TYPES, NanosecondTime, plain, with_names
+from kubereduce.columns import PICKLED, to_python
+from kubereduce.columns.convert import plain_layout, unwrapped
+from kubereduce.columns.nanoseconds import NANOSECOND_TYPES, split_nanoseconds
+from kubereduce.formats.to_text import PLAIN_TYPES, plain, with_names
 
 MAX_COLUMNS = 10_000
 # Sparse rows become columns in slices of about this size, most of which is nulls.
@@ -44,31 +50,37 @@ def null_bytes(dtype: pa.DataType) -> int:
     return _NULL_BYTES + sum(null_bytes(dtype.field(at).type) for at in range(dtype.num_fields))
 
 
-def infer_column(column: pa.Array, max_bytes: float = inf) -> pa.Array:
-    if column.type == pa.null() or column.type in ARROW_TYPES.values():
-        return column
-    return infer_array(values_of(column), max_bytes)
+def infer_column(column: pa.Array, max_bytes: float = inf, like: Any = None) -> pa.Array:
+    """Arrow's own columns keep their types."""
+    if column.type == PICKLED or pa.types.is_struct(column.type):
+        return infer_array(to_python(column), max_bytes, like)
+    return unwrapped(column)
 
 
-def infer_array(items: list[Any], max_bytes: float = inf) -> pa.Array:
+def infer_array(items: list[Any], max_bytes: float = inf, like: Any = None) -> pa.Array:
     """Unlike Arrow's own inference, this never makes True a number or bytes of a string.
 
-    It raises TooSparseError if several items' dicts would need more than `max_bytes` of nulls.
+    `like` is the type that the values had in the input, which tells maps from structs.
+    This raises TooSparseError if several items' dicts would need more than `max_bytes` of nulls.
     """
     max_bytes = max_bytes if len(items) > 1 else inf
-    py_types = set(map(type, items))
+    py_types = set(map(type, items)) - {NoneType}
     if not py_types <= PLAIN_TYPES:
+        if len(py_types) == 1 and (typed := _in_own_type(items, like)) is not None:
+            return typed
         items = [*map(plain, items)]
-        py_types = set(map(type, items))
-    py_types.discard(NoneType)
-    if NanosecondTime in py_types:
-        raise NoCommonTypeError("times finer than a microsecond, which only the type string keeps")
+        py_types = set(map(type, items)) - {NoneType}
+    if py_types & NANOSECOND_TYPES.keys():
+        return _in_nanoseconds(items)
     if py_types and py_types <= {list, tuple}:
-        bounds = pa.array([0, *accumulate(len(item or ()) for item in items)], pa.int32())
-        inner = infer_array([*chain.from_iterable(filter(None, items))], max_bytes)
-        return pa.ListArray.from_arrays(bounds, inner, mask=_nulls(items))
+        inner = [*chain.from_iterable(filter(None, items))]
+        values = infer_array(inner, max_bytes, getattr(like, "value_type", None))
+        return pa.ListArray.from_arrays(_bounds(items), values, mask=_nulls(items))
     if py_types == {dict}:
-        return _structs(items, max_bytes)
+        with suppress(NoCommonTypeError, pa.ArrowInvalid):
+            if isinstance(like, pa.MapType):
+                return _maps(items, max_bytes, like)
+        return _structs(items, max_bytes, like)
     if len(py_types) > 1 and not py_types <= {int, float, Decimal}:
         raise NoCommonTypeError(" beside ".join(sorted(py_type.__name__ for py_type in py_types)))
     target = reduce(
@@ -80,11 +92,69 @@ def infer_array(items: list[Any], max_bytes: float = inf) -> pa.Array:
         raise NoCommonTypeError(f"a value that {target} cannot ({error})") from None
 
 
+def _in_own_type(items: list[Any], like: Any) -> pa.Array | None:
+    """Return NumPy's numbers and Arrow's values in the type that they all have, if there is one."""
+    present = [item for item in items if item is not None]
+    first = present[0]
+    if isinstance(first, UUID) and like == pa.uuid():
+        return pa.array(items, like)
+    if isinstance(first, pa.Scalar | pa.Array) and len({item.type for item in present}) == 1:
+        if isinstance(first, pa.Scalar):
+            return _with_nulls(pa.concat_arrays([pa.repeat(item, 1) for item in present]), items)
+        values = pa.concat_arrays(present)
+    elif (
+        not (type(first) is np.ndarray or isinstance(first, np.number))
+        or first.dtype.char not in "bBhHiIlLqQefd"
+        or len({(i.dtype, i.ndim) for i in present}) > 1
+    ):
+        return None
+    elif not first.ndim:
+        return _with_nulls(pa.array(np.array(present)), items)
+    else:
+        is_flat = first.ndim == 1
+        values = pa.array(np.concatenate(present)) if is_flat else infer_array([*chain(*present)])
+    return pa.ListArray.from_arrays(_bounds(items), values, mask=_nulls(items))
+
+
+def _with_nulls(values: pa.Array, items: list[Any]) -> pa.Array:
+    """Put the values in the places of the items that are not None."""
+    is_none = np.array([item is None for item in items])
+    return values.take(pa.array(np.cumsum(~is_none) - 1, mask=is_none))
+
+
+def _in_nanoseconds(items: list[Any]) -> pa.Array:
+    parts = [split_nanoseconds(i) if type(i) in NANOSECOND_TYPES else (i, 0) for i in items]
+    coarse = infer_array([time for time, _ in parts])
+    dtype = coarse.type
+    fine = pa.timestamp("ns", dtype.tz) if pa.types.is_timestamp(dtype) else pa.duration("ns")
+    try:
+        counts = pc.multiply_checked(coarse.view(pa.int64()), 1000)
+        counts = pc.add_checked(counts, pa.array([nanoseconds for _, nanoseconds in parts]))
+    except pa.ArrowInvalid:
+        raise NoCommonTypeError("nanoseconds beside a time that is too far from 1970") from None
+    return counts.view(pa.time64("ns") if pa.types.is_time(dtype) else fine)
+
+
+def _bounds(items: list[Any]) -> pa.Array:
+    return pa.array(
+        [0, *accumulate(0 if each is None else len(each) for each in items)], pa.int32()
+    )
+
+
 def _nulls(items: list[Any]) -> pa.Array | None:
-    return pa.array([item is None for item in items]) if None in items else None
+    return pa.array(nulls) if any(nulls := [item is None for item in items]) else None
 
 
-def _structs(items: list[dict[Any, Any] | None], max_bytes: float) -> pa.Array:
+def _maps(items: list[Any], max_bytes: float, like: pa.MapType) -> pa.Array:
+    present = [*filter(None, items)]
+    keys = infer_array([*chain.from_iterable(present)]) if present else pa.array([], like.key_type)
+    values = [*chain.from_iterable(map(dict.values, present))]
+    return pa.MapArray.from_arrays(
+        _bounds(items), keys, infer_array(values, max_bytes, like.item_type), mask=_nulls(items)
+    )
+
+
+def _structs(items: list[dict[Any, Any] | None], max_bytes: float, like: Any) -> pa.Array:
     rows = [item or {} for item in items]
     names = dict.fromkeys(chain.from_iterable(rows))
     if set(map(type, names)) - {str}:
@@ -95,7 +165,10 @@ def _structs(items: list[dict[Any, Any] | None], max_bytes: float) -> pa.Array:
         return pa.array(items, pa.struct([]))
     if (len(rows) * len(names) - sum(map(len, rows))) * _NULL_BYTES > max_bytes:
         raise TooSparseError
-    fields = [infer_array([row.get(name) for row in rows], max_bytes) for name in names]
+    known = {field.name: field.type for field in like} if isinstance(like, pa.StructType) else {}
+    fields = [
+        infer_array([row.get(name) for row in rows], max_bytes, known.get(name)) for name in names
+    ]
     return pa.StructArray.from_arrays(fields, list(names), mask=_nulls(items))
 
 
@@ -121,19 +194,53 @@ def promote_types(one: pa.DataType, other: pa.DataType, ints_as_floats: bool = T
     """Return the type that holds the values of both."""
     if pa.null() in (one, other) or one == other:
         return other if one == pa.null() else one
-    if pa.types.is_list(one) and pa.types.is_list(other):
-        return pa.list_(promote_types(one.value_type, other.value_type, ints_as_floats))
-    if pa.types.is_struct(one) and pa.types.is_struct(other):
-        fields = {field.name: field.type for field in one}
-        for field in other:
-            fields[field.name] = promote_types(
-                fields.get(field.name, pa.null()), field.type, ints_as_floats
-            )
-        check_width(len(fields))
-        return pa.struct(fields)
-    if ints_as_floats and {one, other} == {pa.int64(), pa.float64()}:
+    both, promote = (one, other), partial(promote_types, ints_as_floats=ints_as_floats)
+
+    def promote_field(field: pa.Field, another: pa.Field) -> pa.Field:
+        nullable = field.nullable or another.nullable
+        return pa.field(field.name, promote(field.type, another.type), nullable)
+
+    family = family_of(one) if family_of(one) == family_of(other) else None
+    if family == "list":
+        items = promote_field(one.value_field, other.value_field)
+        size, other_size = (getattr(dtype, "list_size", -1) for dtype in both)
+        if pa.types.is_large_list(one):
+            return pa.large_list(items)
+        return pa.list_(items, size if size == other_size else -1)
+    if family == "map":
+        items = promote_field(one.item_field, other.item_field)
+        return pa.map_(promote(one.key_type, other.key_type), items)
+    if family == "struct":
+        own, others = ({field.name: field for field in dtype} for dtype in both)
+        check_width(len(names := own | others))
+        nulls = {name: pa.field(name, pa.null()) for name in names}
+        return pa.struct(map(promote_field, (nulls | own).values(), (nulls | others).values()))
+    return _promote_scalars(one, other, ints_as_floats)
+
+
+def _promote_scalars(one: pa.DataType, other: pa.DataType, ints_as_floats: bool) -> pa.DataType:
+    both, families = (one, other), {family_of(one), family_of(other)}
+    if plain_layout(one) == plain_layout(other):
+        return plain_layout(one) if pa.types.is_fixed_size_binary(one) else one
+    if families == {"integer", "floating"} and ints_as_floats:
         return pa.float64()
-    exact = [_WHOLE_DECIMAL if dtype == pa.int64() else dtype for dtype in (one, other)]
-    if all(map(pa.types.is_decimal, exact)):
-        return max(exact, key=lambda dtype: dtype.scale)
+    if families <= {"integer", "decimal"} and ("decimal" in families or pa.uint64() in both):
+        return pa.decimal128(38, max(getattr(dtype, "scale", 0) for dtype in both))
+    if families == {"instant"} and one.tz != other.tz:
+        both = pa.timestamp(one.unit, "UTC"), pa.timestamp(other.unit, "UTC")
+    with suppress(pa.ArrowException):
+        if len(families) == 1:
+            schemas = [pa.schema({"": dtype}) for dtype in both]
+            return pa.unify_schemas(schemas, promote_options="permissive").types[0]
     raise NoCommonTypeError(" beside ".join(sorted(map(str, (one, other)))))
+
+
+def family_of(dtype: pa.DataType) -> str:
+    """Return the same name for the types that give Python the same sort of values."""
+    dtype = plain_layout(dtype)
+    if pa.types.is_timestamp(dtype):
+        return "instant" if dtype.tz else "timestamp"
+    for name in ("integer", "floating", "decimal", "date", "time", "duration", "map", "struct"):
+        if getattr(pa.types, f"is_{name}")(dtype):
+            return name
+    return "list" if hasattr(dtype, "value_field") else str(dtype)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from kubereduce.columns import Pairs, concat, python_slices, to_column, to_python, tuples_of
+from kubereduce.columns.convert import widened
 from kubereduce.shuffle.groups import Groups
 from kubereduce.shuffle.key_columns import Numbers, distinct
 
@@ -39,7 +40,7 @@ class Aggregate:
 
     def combine(self, pairs: Pairs) -> Pairs:
         keys, codes = distinct(pairs.keys)
-        return Pairs(keys, self.summarise(pairs.values, codes, len(keys)))
+        return Pairs(keys, self.summarise(widened(pairs.values), codes, len(keys)))
 
     def reduce(self, batches: Iterable[Groups]) -> Iterator[Pairs]:
         # A batch's last group is held back, since the next batch may continue it.

@@ -12,10 +12,11 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import MAX_PREC, Context, Decimal
 from fractions import Fraction
 from numbers import Integral, Real
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
+from kubereduce.columns.nanoseconds import split_nanoseconds, with_nanoseconds
 from kubereduce.errors import JobError
 
 # A tag opens each key, and gives the order between types.
@@ -71,10 +72,8 @@ def canonical_key(key: Any) -> Any:
             return np.datetime64("NaT", "ns")
         moment, nanoseconds = _split_time(key)
         if isinstance(moment, datetime) and _is_aware(moment):
-            return cast(datetime, key if nanoseconds else moment).astimezone(UTC)
-        if nanoseconds:
-            return np.datetime64(moment, "ns") + np.timedelta64(nanoseconds, "ns")
-        return moment
+            moment = moment.astimezone(UTC)
+        return with_nanoseconds(moment, nanoseconds)
     if isinstance(key, np.generic) and not isinstance(key, np.timedelta64):
         return canonical_key(key.item())
     if type(key) in (bool, float, Decimal, Fraction) and key == key and abs(key) != math.inf:
@@ -104,7 +103,7 @@ def _split_time(key: Any) -> tuple[date, int]:
     if type(key) is datetime:
         return key, 0
     if isinstance(key, datetime):
-        return datetime.combine(key.date(), key.timetz()), getattr(key, "nanosecond", 0)
+        return split_nanoseconds(key)
     if key.dtype == "M8[ns]":
         microseconds, nanoseconds = divmod(key.item(), 1000)
         return _EPOCH + microseconds * _MICROSECOND, nanoseconds

@@ -5,15 +5,26 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from kubereduce.spec.base import ByteSize, Model, parse_bytes
+from kubereduce.spec.column_types import TYPE_PATTERN, parse_type
 
 Path = Annotated[str, Field(min_length=1)]
 Compression = Literal["none", "gzip", "bzip2", "zstd", "xz"]
-ColumnType = Literal["string", "int", "float", "bool", "date", "timestamp", "bytes"]
 
 
 class Column(Model):
     name: str = Field(min_length=1, description="The column's name.")
-    type: ColumnType | None = Field(default=None, description="Its type. Unset: as found.")
+    type: str | None = Field(
+        default=None,
+        description="Its type, such as `int`, `decimal(12,2)` or `list<string>`. Unset: as found.",
+        json_schema_extra={"pattern": TYPE_PATTERN},
+    )
+
+    @field_validator("type")
+    @classmethod
+    def _is_a_type(cls, name: str | None) -> str | None:
+        if name is not None:
+            parse_type(name)
+        return name
 
 
 class Csv(Model):

@@ -39,7 +39,10 @@ def _commit(context: TaskContext) -> None:
         for file in result.files
     ]
     parts, schema = finalize_parts(
-        context.spec.output, written, context.paths.folder_of(context.attempt)
+        context.spec.output,
+        written,
+        context.paths.folder_of(context.attempt),
+        context.plan.job.input_schema,
     )
     success = Success(
         job=context.assignment.job_name,

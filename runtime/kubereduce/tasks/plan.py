@@ -22,9 +22,11 @@ from kubereduce.formats.input.file_split import FileSplit
 from kubereduce.formats.input.format import Block
 from kubereduce.formats.input.listing import input_filter, list_inputs
 from kubereduce.formats.input.registry import check_input_format
-from kubereduce.formats.input.sampler import WeightedBlock, sample_blocks
+from kubereduce.formats.input.sampler import WeightedBlock, sample_blocks, sample_schema
 from kubereduce.formats.input.splitter import get_splits
+from kubereduce.formats.output.part_files import InputSchema
 from kubereduce.formats.output.registry import output_format
+from kubereduce.formats.output.schema import pack_schema
 from kubereduce.history import JobRecord
 from kubereduce.protocol import StepSize
 from kubereduce.shuffle.partitioner import Sample, choose_boundaries
@@ -63,6 +65,13 @@ def plan_step(context: TaskContext, loader: JobLoader) -> tuple[StepPlan, list[P
 
     settings = loader.input_settings(source := Source(step=step - 1 if step else None))
     splits = get_splits(files, settings)
+    if (
+        not step
+        and output_format(spec.output).keeps_types
+        and (schema := sample_schema(splits, settings))
+    ):
+        known = InputSchema(pack_schema(schema), any(each.is_per_record for each in programs))
+        job = job.model_copy(update={"input_schema": known})
     size = sum(file.size for file in files) / spec.input.split_bytes
     reducers, boundaries = reducers_for(programs[step], spec.reducers, size), None
     if spec.output.total_order and step == len(programs) - 1 and reducers > 1:

@@ -25,6 +25,7 @@ def write_output(context: TaskContext, pipeline: Pipeline, batches: Iterator[Pai
             return TaskResult()
         batches = chain([first], batches)
     name = pipeline.program.part_name(context.task)
-    files = output_format(output).write(batches, paths.parts_of(context.attempt), name)
+    chosen = output_format(output, context.plan.job.input_schema)
+    files = chosen.write(batches, paths.parts_of(context.attempt), name)
     context.counters["BYTES_WRITTEN"] = sum(file.size for file in files)
     return TaskResult(files=files)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, model_validator
 
 from kubereduce.counters import Counters
 from kubereduce.formats.input.file_split import InputSplit
-from kubereduce.formats.output.part_files import Part
+from kubereduce.formats.output.part_files import InputSchema, Part
 from kubereduce.history import History
 from kubereduce.protocol import Attempt
 from kubereduce.storage.json_models import Document, load, save
@@ -29,6 +29,7 @@ class JobPlan(Document):
     pinned_requirements: list[str] = []
     # This is the version that `_SUCCESS` had when the job began.
     replaces: str | None
+    input_schema: InputSchema | None = None
 
 
 class Source(Document):

@@ -9,7 +9,6 @@ from kubereduce.spec.io import Input
 from tests.local.formats.harness import plan
 
 
-
 @pytest.mark.parametrize(("size", "splits"), [(0, 1), (1290, 1), (1408, 1), (1409, 2), (10240, 8)])
 def test_a_file_is_cut_while_the_rest_is_over_a_split_and_a_tenth(tmp_path, size, splits):
     (tmp_path / "a").write_bytes(b"\n" * size)

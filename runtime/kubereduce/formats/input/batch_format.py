@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from kubereduce.columns.buffers import Indexes
+from kubereduce.columns.convert import as_field
 from kubereduce.errors import JobError
 from kubereduce.formats.input.format import (
     BadRecord,
@@ -60,6 +61,11 @@ class BatchInputFormat(InputFormat):
 
     def _select(self, numbers: Indexes, batch: pa.RecordBatch) -> Block:
         found = dict(zip(batch.column_names, batch.columns, strict=True))
+        found |= {
+            c.name: as_field(found[c.name])
+            for c in self.settings.columns
+            if c.type and c.name in found
+        }
         columns, problems = select(found, len(batch), self.split.path, self.settings)
         for row, problem in sorted(problems.items()):
             text = RowBlock(self.split.path, numbers, batch).text_of(row)

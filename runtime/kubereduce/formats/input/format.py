@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from kubereduce.columns import Pairs, from_arrow, to_python
+from kubereduce.columns.arrow_values import printable_values, rows_beyond_python
 from kubereduce.columns.buffers import Indexes, Mask
+from kubereduce.columns.convert import unwrapped
 from kubereduce.errors import JobError
 from kubereduce.formats.compression import decompress
 from kubereduce.formats.input.file_split import FileSplit
@@ -54,6 +56,10 @@ class Block(ABC):
     def take(self, rows: Indexes) -> "Block":
         return _TakenBlock(self.path, self.positions[rows], self, rows)
 
+    def beyond_python(self) -> dict[int, tuple[str, str]]:
+        """Return the problem and the text of each record that only a batch can hold."""
+        return {}
+
     def objection(self, position: int) -> str | None:
         """Return why this bad record must fail the job: it may really be several records."""
         return None
@@ -85,13 +91,28 @@ class RowBlock(Block):
     columns: pa.RecordBatch
 
     def pairs(self) -> Pairs:
-        return Pairs(pa.array(self.positions), from_arrow(self.columns.to_struct_array()))
-
-    def text_of(self, index: int) -> str:
-        return str(self.columns[index : index + 1].to_pylist()[0])
+        rows = from_arrow(self.columns.to_struct_array(), keep_types=True)
+        return Pairs(pa.array(self.positions), rows)
 
     def batch(self) -> pa.RecordBatch:
-        return self.columns
+        if not any(isinstance(dtype, pa.OpaqueType) for dtype in self.columns.schema.types):
+            return self.columns
+        return pa.record_batch([*map(unwrapped, self.columns)], self.columns.column_names)
+
+    def take(self, rows: Indexes) -> Block:
+        return replace(self, positions=self.positions[rows], columns=self.columns.take(rows))
+
+    def beyond_python(self) -> dict[int, tuple[str, str]]:
+        found = {}
+        for name, column in zip(self.columns.column_names, self.columns, strict=True):
+            for row in rows_beyond_python(column):
+                [time] = printable_values(column[row : row + 1])
+                problem = f"{name!r} holds {time!s:.80}, but Python's years go from 1 to 9999."
+                found[row] = problem, self.text_of(row)
+        return found
+
+    def text_of(self, index: int) -> str:
+        return str(printable_values(self.columns[index : index + 1].to_struct_array())[0])
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,17 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 
 from kubereduce.columns import PICKLED, Pairs, to_python
+from kubereduce.columns.convert import unwrapped
+from kubereduce.columns.nanoseconds import NanosecondMixin
 from kubereduce.columns.structs import item_names
 from kubereduce.formats.input.format import Block, InputFormat, SampleMask, Unit
+from kubereduce.formats.type_inference import infer_array
 from kubereduce.shuffle.fetch import fetch_segment
 from kubereduce.shuffle.map_output import write_map_output
 from kubereduce.shuffle.partitioner import Sample
@@ -19,7 +22,7 @@ from kubereduce.shuffle.sort_buffer import BATCH_BYTES, BATCH_ROWS
 # These are the file's two segments. The sample serves a total order.
 _ALL, _SAMPLE = 0, 1
 _SAMPLE_ROWS = 4096
-_TIMES = datetime | timedelta | np.datetime64 | np.timedelta64
+_TIMES = datetime | timedelta | NanosecondMixin | np.datetime64 | np.timedelta64
 
 
 @dataclass(frozen=True)
@@ -83,20 +86,9 @@ def _plain(column: pa.Array) -> pa.Array:
         fields = [_plain(field) for field in column.flatten()]
         return pa.StructArray.from_arrays(fields, item_names(column))
     if column.type != PICKLED:
-        return column
+        return unwrapped(column)
     items = to_python(column)
-    # Arrow would cut pandas' times to microseconds, and cannot put NumPy's beside Python's.
-    times = (item for item in items if isinstance(item, _TIMES))
-    for dtype in map(_nanosecond_type, times):
-        if dtype is not None:
-            return pa.array(items, dtype, from_pandas=True)
+    # Arrow would cut times to microseconds, and cannot put NumPy's beside Python's.
+    if any(isinstance(item, _TIMES) and type(item) not in (datetime, timedelta) for item in items):
+        return infer_array(items)
     return pa.array(items)
-
-
-def _nanosecond_type(item: Any) -> pa.DataType | None:
-    if getattr(item, "nanosecond", 0) > 0:
-        return pa.timestamp("ns", pa.scalar(item).type.tz)
-    if getattr(item, "nanoseconds", 0) > 0:
-        return pa.duration("ns")
-    is_numpy = isinstance(item, np.generic) and item.dtype in ("M8[ns]", "m8[ns]")
-    return pa.from_numpy_dtype(item.dtype) if is_numpy else None

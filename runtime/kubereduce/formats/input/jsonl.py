@@ -16,9 +16,9 @@ from pydantic_core import from_json
 from kubereduce.columns import Pairs, dicts_of, to_column
 from kubereduce.columns.buffers import terminated
 from kubereduce.errors import JobError
-from kubereduce.formats.casting import ARROW_TYPES
+from kubereduce.formats.casting import arrow_type
 from kubereduce.formats.input.encoding import needs_transcoding
-from kubereduce.formats.input.format import Block
+from kubereduce.formats.input.format import Block, RowBlock
 from kubereduce.formats.input.framing import LINE_END, RawRecords
 from kubereduce.formats.input.line_reader import LineInputFormat
 from kubereduce.formats.input.projection import folder_values, select
@@ -54,9 +54,8 @@ class JsonBlock(Block):
 
 
 @dataclass(frozen=True)
-class SelectedBlock(Block):
-    # As `columns.to_column` makes them, so a field with no type keeps whatever each line had.
-    columns: pa.RecordBatch
+class SelectedBlock(RowBlock):
+    """Its columns are as `to_column` makes them, so a field with no type keeps what it had."""
 
     def pairs(self) -> Pairs:
         rows = dicts_of(self.columns.columns, self.columns.column_names)
@@ -85,7 +84,7 @@ class JsonLinesInputFormat(LineInputFormat):
         """Set where Arrow's parser, which makes no Python objects, gives the same values."""
         columns, folders = self.settings.columns, folder_values(self.split.path, self.settings)
         types = {
-            column.name: ARROW_TYPES[column.type]
+            column.name: arrow_type(column.type)
             for column in columns
             if column.type in ("string", "int", "float", "bool") and column.name not in folders
         }
@@ -207,7 +206,10 @@ def skip_space(text: str, at: int) -> int:
 def holds_joined_values(head: str, later_lines: int = 100) -> bool:
     """Tell whether a file that starts like this has values that share a line or span several."""
     first = skip_space(head, 0)
-    starts = [first, *islice((line.start() for line in _ODD_LINE.finditer(head, first)), later_lines)]
+    starts = [
+        first,
+        *islice((line.start() for line in _ODD_LINE.finditer(head, first)), later_lines),
+    ]
     for start in starts:
         for _, end, value in islice(values_in(head, start), 1):
             if isinstance(value, dict | list) and (

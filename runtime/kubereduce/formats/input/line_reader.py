@@ -5,7 +5,7 @@ from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from operator import itemgetter
@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from kubereduce import limits
 from kubereduce.columns import Pairs
-from kubereduce.columns.buffers import Mask
+from kubereduce.columns.buffers import Indexes, Mask
 from kubereduce.errors import JobError
 from kubereduce.formats.compression import naming_damage
 from kubereduce.formats.input.bzip2_blocks import read_blocks
@@ -73,6 +73,12 @@ class _MultilineBlock(Block):
 
     def batch(self) -> pa.RecordBatch:
         return self.parsed.batch()
+
+    def beyond_python(self) -> dict[int, tuple[str, str]]:
+        return self.parsed.beyond_python()
+
+    def take(self, rows: Indexes) -> Block:
+        return replace(self, positions=self.positions[rows], parsed=self.parsed.take(rows))
 
     def objection(self, position: int) -> str | None:
         return self.check(position)

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from kubereduce.columns.arrow_values import leaves_of
 from kubereduce.columns.buffers import Indexes
-from kubereduce.columns.sizes import dictionaries_in, leaves_of, row_sizes, slices_by_size
+from kubereduce.columns.sizes import dictionaries_in, row_sizes, slices_by_size
 from kubereduce.errors import JobError
 from kubereduce.formats.input.batch_format import BatchInputFormat
 from kubereduce.formats.input.file_split import FileSplit

@@ -51,7 +51,9 @@ def select(
     selected = {}
     problems: dict[int, str] = {}
     for column in reversed(settings.columns):  # So that a row's first problem is the one told.
-        selected[column.name], cast_errors = convert(found[column.name], column.name, column.type)
+        selected[column.name], cast_errors = convert(
+            found[column.name], column.name, column.type, selects_fields=True
+        )
         problems |= {
             row: f"{why}. Check its type in input.columns." for row, why in cast_errors.items()
         }

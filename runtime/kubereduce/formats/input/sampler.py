@@ -1,13 +1,17 @@
-"""The sampler takes a small, even sample of the input, so that a total order can be balanced."""
+"""The sampler looks at a little of the input: its keys for a total order, or its schema."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
+import pyarrow as pa
 
 from kubereduce.columns.buffers import Indexes
+from kubereduce.formats.casting import arrow_type
 from kubereduce.formats.input.file_split import FileSplit, InputSplit
 from kubereduce.formats.input.format import GOLDEN_RATIO, Block, InputFormat, SampleMask
 from kubereduce.formats.input.registry import format_by_suffix, input_format, open_file
+from kubereduce.formats.type_inference import NoCommonTypeError, promote_types
 from kubereduce.spec import Input
 from kubereduce.storage import is_remote
 from kubereduce.storage.prefetch import prefetch_map
@@ -16,6 +20,7 @@ _PROBE_BYTES = 2**12
 # Some files can only be read through. Past both of these bounds, some stand for the rest.
 _SCANNED_BYTES = 2**29
 _POINTS_A_SCANNED_FILE = 16
+_FILES_FOR_A_SCHEMA = 16
 
 # This is a block, and how many records of the input each of its own stands for.
 WeightedBlock = tuple[Block, float]
@@ -56,6 +61,23 @@ def sample_blocks(
         for block, factor in open_file(file.split, settings).sample(mask):
             if len(block):
                 yield block, weight * factor
+
+
+def sample_schema(splits: list[InputSplit], settings: Input) -> pa.Schema | None:
+    """Return the columns that the job reads, as far as a few files and its settings declare."""
+    files = [*{file.path: file for split in splits for file in split}.values()]
+    chosen = files[:: len(files) // _FILES_FOR_A_SCHEMA + 1] + files[-1:]
+    found: dict[str, pa.Field] = {}
+    for schema in prefetch_map(lambda file: open_file(file, settings).schema(), chosen):
+        for field in schema or ():
+            with suppress(NoCommonTypeError):
+                known = pa.struct([found.get(field.name, field)])
+                found[field.name] = promote_types(known, pa.struct([field]), False).field(0)
+    selected = [
+        pa.field(c.name, arrow_type(c.type)) if c.type else found.get(c.name, (c.name, pa.null()))
+        for c in settings.columns
+    ]
+    return pa.schema(fields) if (fields := selected or [*found.values()]) else None
 
 
 def _probe(file: InputFormat, split: FileSplit, at: int, stands_for: float) -> WeightedBlock | None:

@@ -42,7 +42,7 @@ class CsvOutputFormat(ColumnarOutputFormat):
     def write_rows(self, file: SinkFile, dtype: pa.StructType, batches: Iterable[pa.Array]) -> None:
         careful = _SPECIAL + _OTHER_DELIMITERS
         with compressed(file, self.output.compression) as sink:
-            sink.write(_header(dtype.names, careful))
+            sink.write(_header(self.file_type(dtype).names, careful))
             for rows in batches:
                 sink.write(_lines(rows.flatten(), _SPECIAL if dtype.num_fields > 1 else careful))
 

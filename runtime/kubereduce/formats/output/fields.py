@@ -11,7 +11,7 @@ import pyarrow as pa
 from kubereduce.columns import PICKLED, Pairs, dict_keys, to_column, to_python
 from kubereduce.columns.buffers import Indexes, mask_of
 from kubereduce.errors import JobError
-from kubereduce.formats.casting import convert, values_of
+from kubereduce.formats.casting import convert
 from kubereduce.formats.to_text import plain, with_names
 from kubereduce.formats.type_inference import TooSparseError
 from kubereduce.spec.io import Column
@@ -84,7 +84,9 @@ class _Shapes:
     def __init__(self, column: pa.Array, side: str) -> None:
         self._column, self._side = column, side
         if column.type == PICKLED:
-            self._values = [*map(plain, to_python(column))]
+            # NumPy's and Arrow's values know their types, which plain values do not.
+            self._originals = to_python(column)
+            self._values = [*map(plain, self._originals)]
             seen: dict[Any, int] = {}
             shapes = map(_shape, self._values)
             self.numbers = np.array([seen.setdefault(shape, len(seen)) for shape in shapes])
@@ -99,7 +101,8 @@ class _Shapes:
                 return Fields(names, _transposed([value.values() for value in values]), True)
             if type(values[0]) is tuple:
                 return Fields(names, _transposed(values))
-            return Fields(names, [to_column(values)] * len(names))
+            originals = [self._originals[row] for row in rows.tolist()]
+            return Fields(names, [to_column(originals)] * len(names))
         column = self._column if len(rows) == len(self._column) else self._column.take(rows)
         if column.null_count:
             return Fields([], [])
@@ -143,7 +146,7 @@ class FieldNamer:
 
     def name_rows(self, pairs: Pairs) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         """Yield the fields of each pair's key under their own names, and all its named fields."""
-        keys, values = (map(plain, values_of(side)) for side in (pairs.keys, pairs.values))
+        keys, values = (map(plain, to_python(side)) for side in (pairs.keys, pairs.values))
         for key, value in zip(keys, values, strict=True):
             first, second = fields_of(key, "key"), fields_of(value, "value")
             if self._types or len(fields := first | second) < len(first) + len(second):

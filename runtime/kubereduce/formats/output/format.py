@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 from kubereduce.columns import Pairs
 from kubereduce.errors import JobError
 from kubereduce.formats.compression import SUFFIXES, read_decompressed
-from kubereduce.formats.output.part_files import Part, WrittenFile
+from kubereduce.formats.output.part_files import InputSchema, Part, WrittenFile
 from kubereduce.spec import Output
 from kubereduce.storage import Entry
 
@@ -22,8 +22,11 @@ class OutputFormat(ABC):
 
     name: ClassVar[str]
     suffix: ClassVar[str]
+    # Whether the format declares types, so that the plan should look at those of the input.
+    keeps_types: ClassVar[bool] = False
 
     output: Output
+    input_schema: InputSchema | None = None
 
     @abstractmethod
     def write(self, batches: Iterable[Pairs], folder: str, part: str) -> list[WrittenFile]:

@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kubereduce.columns import PICKLED, Pairs
+from kubereduce.columns import PICKLED, Pairs, to_python
 from kubereduce.columns.buffers import bytes_of, holds_any
+from kubereduce.columns.convert import widened
 from kubereduce.errors import JobError
-from kubereduce.formats.casting import texts_of, values_of
+from kubereduce.formats.casting import texts_of
 from kubereduce.formats.compression import decompress
 from kubereduce.formats.output.fields import FieldNamer
 from kubereduce.formats.output.format import Partition, Table, whole_lines
@@ -83,14 +84,14 @@ def _first_types(path: str, name: str) -> dict[str, set[str]]:
 
 
 def _json_of(column: pa.Array) -> pa.Array:
-    dtype = column.type
+    dtype = (column := widened(column)).type
     if dtype in (pa.string(), pa.date32(), pa.timestamp("us")):
         return pc.binary_join_element_wise(b'"', _escaped(texts_of(column)), b'"', b"")
     if dtype in (pa.int64(), pa.bool_(), pa.null()):
         return column.cast(pa.string()).view(pa.binary())
     if dtype == pa.float64() and not holds_any(texts := texts_of(column), b"n"):  # nan or inf
         return texts
-    return pa.array([*map(as_json, values_of(column))], pa.binary())
+    return pa.array([*map(as_json, to_python(column))], pa.binary())
 
 
 def _escaped(texts: pa.Array) -> pa.Array:

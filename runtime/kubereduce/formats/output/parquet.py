@@ -1,31 +1,41 @@
 """Parquet is written in row groups whose bounds depend on the rows alone."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from kubereduce.columns.buffers import Indexes
-from kubereduce.errors import JobError, UsageError
-from kubereduce.formats.casting import ARROW_TYPES
+from kubereduce.columns.arrow_values import printable_values
+from kubereduce.columns.sizes import row_sizes
+from kubereduce.errors import JobError
+from kubereduce.formats.casting import arrow_type
 from kubereduce.formats.compression import SinkFile
 from kubereduce.formats.output.format import Partition
-from kubereduce.formats.output.schema import mixed_column
+from kubereduce.formats.output.input_types import complete_type, restore_fields
+from kubereduce.formats.output.schema import cast_to_schema, mixed_column, unpack_schema
 from kubereduce.formats.output.schema_merge import ColumnarOutputFormat, read_back
+from kubereduce.formats.to_text import as_json
 from kubereduce.formats.type_inference import DENSE_BYTES, NoCommonTypeError, infer_column
 from kubereduce.spec import Input
 from kubereduce.storage import Entry
 from kubereduce.storage.ranged_file import RangedFile
 
 ROW_GROUP_BYTES = 32 * 2**20
-_VALUE_BYTES = 8
 
 
 class ParquetOutputFormat(ColumnarOutputFormat):
     name = "parquet"
     suffix = ".parquet"
+    keeps_types = True
+
+    @cached_property
+    def _originals(self) -> dict[str, pa.Field]:
+        """Return the input's columns, less those that the output gives another type or no place."""
+        schema = unpack_schema(self.input_schema.packed) if self.input_schema else ()
+        others = {c.name for c in self.output.columns if c.type} | {*self.output.partition_by}
+        return {field.name: field for field in schema if field.name not in others}
 
     def check(self) -> None:
         if self.output.compression in ("bzip2", "xz"):
@@ -38,7 +48,7 @@ class ParquetOutputFormat(ColumnarOutputFormat):
 
     def declared_type(self) -> pa.StructType:
         return pa.struct(
-            (column.name, ARROW_TYPES[column.type] if column.type else pa.null())
+            (column.name, arrow_type(column.type) if column.type else pa.null())
             for column in self.output.columns
             if column.name not in self.output.partition_by
         )
@@ -48,14 +58,27 @@ class ParquetOutputFormat(ColumnarOutputFormat):
 
     def encode_field(self, name: str, column: pa.Array) -> pa.Array:
         try:
-            return infer_column(column, DENSE_BYTES)
+            like = self._originals[name].type if name in self._originals else None
+            return infer_column(column, DENSE_BYTES, like)
         except NoCommonTypeError as error:
             raise mixed_column(name, error) from None
+
+    def encode_rows(self, fields: dict[str, pa.Array], count: int) -> pa.Array:
+        # A sum that only shares a column's name should not get that column's width.
+        if not (self.input_schema and fields and self._originals.keys() <= fields.keys()):
+            return super().encode_rows(fields, count)
+        narrow = self.input_schema.is_per_record
+        columns, declared = restore_fields(fields, self._originals.values(), narrow)
+        return pa.StructArray.from_arrays(columns, fields=declared)
+
+    def file_type(self, dtype: pa.StructType) -> pa.StructType:
+        original = pa.struct(self._originals.values())
+        return super().file_type(complete_type(dtype if dtype.num_fields else original, original))
 
     def write_rows(self, file: SinkFile, dtype: pa.StructType, batches: Iterable[pa.Array]) -> None:
         import pyarrow.parquet as pq
 
-        schema = pa.schema(dtype)
+        schema = pa.schema(self.file_type(dtype))
         try:
             writer = pq.ParquetWriter(
                 file, schema, compression=self.output.compression, write_page_checksum=True
@@ -77,7 +100,11 @@ class ParquetOutputFormat(ColumnarOutputFormat):
         return read_back(path, Input(paths=[path], format="parquet"))
 
     def concatenate(self, parts: list[tuple[str, Partition]]) -> Iterator[bytes]:
-        raise UsageError(f"{parts[0][0]} cannot be printed. Read Parquet with DuckDB or pyarrow.")
+        """Rows are printed as JSON Lines."""
+        for path, partition in parts:
+            for batch in self.read_rows(path, pa.struct([])):
+                rows = printable_values(batch.to_struct_array())
+                yield b"".join(as_json(dict(partition) | row) + b"\n" for row in rows)
 
 
 class _RowGroups:
@@ -88,7 +115,7 @@ class _RowGroups:
 
     def write(self, rows: pa.Array) -> None:
         while len(rows):
-            totals = self._bytes + np.cumsum(_sizes(rows))
+            totals = self._bytes + np.cumsum(np.broadcast_to(row_sizes(rows), len(rows)))
             count = min(len(rows), int(np.searchsorted(totals, ROW_GROUP_BYTES)) + 1)
             self._held.append(rows[:count])
             self._bytes, rows = int(totals[count - 1]), rows[count:]
@@ -98,20 +125,6 @@ class _RowGroups:
     def flush(self) -> None:
         if self._held:
             # In one piece, since pages would otherwise end where the batches did.
-            rows = pa.concat_arrays(self._held)
+            rows = cast_to_schema(pa.concat_arrays(self._held), pa.struct(self._writer.schema))
             self._held, self._bytes = [], 0
             self._writer.write_batch(pa.RecordBatch.from_struct_array(rows), len(rows))
-
-
-def _sizes(column: pa.Array) -> Indexes:
-    """Estimate the memory that each value takes."""
-    sizes = np.full(len(column), _VALUE_BYTES)
-    if column.type in (pa.string(), pa.binary()):
-        sizes += pc.binary_length(column).fill_null(0).to_numpy()
-    elif pa.types.is_struct(column.type):
-        sizes += sum(map(_sizes, column.flatten()))
-    elif pa.types.is_list(column.type):
-        ends = np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy())
-        totals = np.concatenate([[0], np.cumsum(_sizes(column.flatten()))])
-        sizes += np.diff(totals[ends], prepend=0)
-    return sizes

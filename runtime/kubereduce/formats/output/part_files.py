@@ -26,6 +26,14 @@ class WrittenFile(NamedTuple):
     needs_rewrite: bool = False
 
 
+class InputSchema(NamedTuple):
+    """This gives the output the columns of the job's input, as a packed Arrow schema."""
+
+    packed: str
+    # Whether the values pass through Python, and so lose the widths that Arrow's would keep.
+    is_per_record: bool
+
+
 class Part(NamedTuple):
     """The object at `source` belongs at `name` in the output folder."""
 
@@ -55,7 +63,10 @@ class Paths:
 
 
 def finalize_parts(
-    output: Output, written: list[tuple[str, WrittenFile]], scratch: str
+    output: Output,
+    written: list[tuple[str, WrittenFile]],
+    scratch: str,
+    input_schema: InputSchema | None = None,
 ) -> tuple[list[Part], str | None]:
     """Return the parts in name order and their schema, given each winner's folder and files."""
     paths, schemas = Paths(), {}
@@ -69,5 +80,5 @@ def finalize_parts(
     from kubereduce.formats.output.registry import output_format
 
     own = {part: schema for part, schema in schemas.items() if schema}
-    rewritten, schema = output_format(output).unify_schemas(own, scratch)
+    rewritten, schema = output_format(output, input_schema).unify_schemas(own, scratch)
     return [rewritten.get(part, part) for part in schemas], schema

@@ -64,6 +64,10 @@ class RowOutputFormat(OutputFormat):
         """Return the rows by a faster way than field by field, or None if there is none."""
         return None
 
+    def file_type(self, dtype: pa.StructType) -> pa.StructType:
+        """Return the columns that a file of such rows declares."""
+        return dtype if dtype.num_fields else _UNKNOWN
+
     @abstractmethod
     def write_rows(self, file: SinkFile, dtype: pa.StructType, batches: Iterable[pa.Array]) -> None:
         """Write one whole file."""
@@ -71,9 +75,7 @@ class RowOutputFormat(OutputFormat):
     def write_file(self, path: str, dtype: pa.StructType, batches: Iterable[pa.Array]) -> int:
         """Write the rows to the store, and return the file's size."""
         with store_for(path).create(path) as sink:
-            self.write_rows(
-                file := SinkFile(sink), dtype if dtype.num_fields else _UNKNOWN, batches
-            )
+            self.write_rows(file := SinkFile(sink), dtype, batches)
         return file.size
 
     def describe(self, file: WrittenFile, schema: PartSchema) -> WrittenFile:
@@ -119,7 +121,8 @@ class RecordWriter:
         self._namer = FieldNamer(output.columns)
         self._declared = [c.name for c in output.columns if c.name not in output.partition_by]
         self._schema = PartSchema()
-        self._schema.include(output_format.declared_type(), keys=())
+        if (declared := output_format.declared_type()).num_fields:
+            self._schema.include(declared, keys=())
 
     def write(self, batches: Iterable[Pairs]) -> list[WrittenFile]:
         encoded = (

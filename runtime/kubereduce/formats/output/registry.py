@@ -9,6 +9,7 @@ from kubereduce.errors import UsageError
 from kubereduce.formats.hive_partitioning import parse_partition, partition_values
 from kubereduce.formats.output import csv, jsonl, parquet, text, whole_file
 from kubereduce.formats.output.format import OutputFormat
+from kubereduce.formats.output.part_files import InputSchema
 from kubereduce.spec import Output
 from kubereduce.storage import join
 
@@ -24,10 +25,10 @@ OUTPUT_FORMATS: dict[str, type[OutputFormat]] = {
 }
 
 
-def output_format(output: Output) -> OutputFormat:
+def output_format(output: Output, input_schema: InputSchema | None = None) -> OutputFormat:
     if output.format not in OUTPUT_FORMATS:
         raise UsageError(f"spec.output.format: must be one of {', '.join(OUTPUT_FORMATS)}")
-    return OUTPUT_FORMATS[output.format](output)
+    return OUTPUT_FORMATS[output.format](output, input_schema)
 
 
 def format_of_part(name: str) -> str:

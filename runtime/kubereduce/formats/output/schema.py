@@ -24,10 +24,13 @@ class PartSchema:
     types: dict[str, pa.DataType] = field(default_factory=dict)
     # The columns that came from keys, which go first.
     keys: set[str] = field(default_factory=set)
+    # These columns are declared to have no nulls. This is None until some rows are known.
+    required: set[str] | None = None
 
     @property
     def type(self) -> pa.StructType:
-        return pa.struct(sorted(self.types.items(), key=lambda item: item[0] not in self.keys))
+        names = sorted(self.types, key=lambda name: name not in self.keys)
+        return pa.struct(pa.field(n, self.types[n], n not in (self.required or ())) for n in names)
 
     def sides(self) -> tuple[set[str], set[str]]:
         return self.keys & self.types.keys(), self.types.keys() - self.keys
@@ -36,6 +39,8 @@ class PartSchema:
         self, dtype: pa.StructType, keys: Iterable[str], ints_as_floats: bool = True
     ) -> None:
         self.keys.update(keys)
+        required = {column.name for column in dtype if not column.nullable}
+        self.required = required if self.required is None else self.required & required
         for column in dtype:
             try:
                 known = self.types.get(column.name, pa.null())
@@ -46,12 +51,24 @@ class PartSchema:
 
     def pack(self) -> str:
         fields = (f.with_metadata({"key": ""}) if f.name in self.keys else f for f in self.type)
-        return b64encode(pa.schema(fields).serialize()).decode()
+        return pack_schema(pa.schema(fields))
 
     @classmethod
     def unpack(cls, packed: str) -> Self:
-        schema = pa.ipc.read_schema(pa.py_buffer(b64decode(packed)))
-        return cls({f.name: f.type for f in schema}, {f.name for f in schema if f.metadata})
+        schema = unpack_schema(packed)
+        keys, required = (
+            {f.name for f in schema if f.metadata},
+            {f.name for f in schema if not f.nullable},
+        )
+        return cls({f.name: f.type for f in schema}, keys, required)
+
+
+def pack_schema(schema: pa.Schema) -> str:
+    return b64encode(schema.serialize()).decode()
+
+
+def unpack_schema(packed: str) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(b64decode(packed)))
 
 
 def cast_to_schema(rows: pa.Array, dtype: pa.StructType) -> pa.Array:
@@ -62,12 +79,13 @@ def cast_to_schema(rows: pa.Array, dtype: pa.StructType) -> pa.Array:
     nulls = cache(lambda dtype: pa.nulls(len(rows), dtype))
     for column in dtype:
         try:
-            values = found[column.name] if column.name in found else nulls(column.type)
+            if (values := found.get(column.name)) is None or values.null_count == len(rows):
+                values = nulls(column.type)
             columns.append(values if values.type == column.type else values.cast(column.type))
         except pa.ArrowInvalid as error:
             reason = NoCommonTypeError(f"a value that {column.type} cannot ({error})")
             raise mixed_column(column.name, reason) from None
-    return rows_of(dict(zip(dtype.names, columns, strict=True)), len(rows))
+    return pa.StructArray.from_arrays(columns, fields=dtype) if columns else rows
 
 
 def rows_of(columns: dict[str, pa.Array], count: int) -> pa.Array:

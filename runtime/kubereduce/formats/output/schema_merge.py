@@ -45,7 +45,10 @@ class ColumnarOutputFormat(RowOutputFormat):
             for packed in sorted(examples, key=examples.__getitem__)
         }
         common = _common_type({examples[packed]: schema for packed, schema in distinct.items()})
-        types = {packed: each.type for packed, each in distinct.items() if each.type != common.type}
+        wanted = self.file_type(common.type)
+        types = {
+            p: each.type for p, each in distinct.items() if self.file_type(each.type) != wanted
+        }
         outdated = {part: types[packed] for part, packed in schemas.items() if packed in types}
         return dict(
             zip(outdated, self._rewrite(outdated, common.type, scratch), strict=True)
@@ -56,7 +59,7 @@ class ColumnarOutputFormat(RowOutputFormat):
     ) -> list[Part]:
         assert schema
         own, theirs = PartSchema.unpack(schema).type, self.read_type(table.part)
-        if own == theirs:
+        if self.file_type(own) == theirs:
             return parts
         with suppress(NoCommonTypeError):
             # Only the order of the columns differs, or some of the job's held nothing but nulls.
@@ -108,7 +111,8 @@ def _common_type(schemas: dict[str, PartSchema]) -> PartSchema:
             for ours, theirs in zip(common.sides(), schema.sides(), strict=True)
         )
         try:
-            common.include(schema.type, schema.keys, ints_as_floats=False)
+            if schema.types:
+                common.include(schema.type, schema.keys, ints_as_floats=False)
         except JobError:
             agrees = False
         if not agrees:

@@ -16,7 +16,7 @@ from kubereduce.formats.casting import texts_of
 from kubereduce.formats.compression import SinkFile, compressed, decompress
 from kubereduce.formats.output.fields import fields_of, numbered
 from kubereduce.formats.output.format import Partition, Table, whole_lines
-from kubereduce.formats.output.part_files import Part, WrittenFile, staged_path
+from kubereduce.formats.output.part_files import InputSchema, Part, WrittenFile, staged_path
 from kubereduce.formats.output.record_writer import LineOutputFormat, join_fields
 from kubereduce.formats.output.schema import PartSchema, rows_of
 from kubereduce.formats.to_text import as_text, plain, with_names
@@ -97,8 +97,8 @@ class TextOutputFormat(LineOutputFormat):
     name = "text"
     suffix = ""
 
-    def __init__(self, output: Output) -> None:
-        super().__init__(output)
+    def __init__(self, output: Output, input_schema: InputSchema | None = None) -> None:
+        super().__init__(output, input_schema)
         self._keys = _SideEncoder("key", output.partition_by)
         self._values = _SideEncoder("value", output.partition_by)
         self._shapes: set[tuple[int, int]] = set()

@@ -1,0 +1,108 @@
+"""Take apart an Arrow array of any type, and give its values as Python's."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from kubereduce.columns.nanoseconds import with_nanoseconds
+
+Leaf = Callable[[pa.Array], list[Any]]
+
+
+def leaves_of(array: pa.Array) -> Iterator[pa.Array]:
+    """Yield the arrays of plain values that make up the array."""
+    if isinstance(array, pa.ExtensionArray):
+        yield from leaves_of(array.storage)
+    elif pa.types.is_struct(array.type):
+        for field in array.flatten():
+            yield from leaves_of(field)
+    elif pa.types.is_map(array.type):
+        yield from leaves_of(map_entries(array))
+    elif hasattr(array, "value_lengths"):
+        yield from leaves_of(array.flatten())
+    else:
+        yield array
+
+
+def map_entries(maps: pa.Array) -> pa.Array:
+    """Return maps as lists of structs, since few of Arrow's functions take maps."""
+    return maps.cast(pa.list_(pa.struct([maps.type.key_field, maps.type.item_field])))
+
+
+def python_values(array: pa.Array) -> list[Any]:
+    """A map is a dict. Arrow's own values for nanoseconds depend on whether pandas is installed."""
+    if "[ns" in (name := str(array.type)):
+        return _nested_values(array, _leaf_values)
+    return array.to_pylist(maps_as_pydicts="lossy") if "map<" in name else array.to_pylist()
+
+
+def printable_values(array: pa.Array) -> list[Any]:
+    """Bytes, and times that Python cannot hold, become text."""
+
+    def printable(leaf: pa.Array) -> list[Any]:
+        if rows_beyond_python(leaf):
+            return leaf.cast(pa.string()).to_pylist()
+        values = _leaf_values(leaf)
+        return [v.decode(errors="backslashreplace") if type(v) is bytes else v for v in values]
+
+    return _nested_values(array, printable)
+
+
+def rows_beyond_python(array: pa.Array) -> list[int]:
+    """Return the rows with a time outside the years 1 to 9999, or with too long a duration."""
+    if all(map(_fits_python, leaves_of(array))):
+        return []
+    if not (half := len(array) // 2):
+        return [0]
+    return rows_beyond_python(array[:half]) + [half + n for n in rows_beyond_python(array[half:])]
+
+
+def in_microseconds(dtype: pa.DataType) -> pa.DataType:
+    if pa.types.is_timestamp(dtype):
+        return pa.timestamp("us", dtype.tz)
+    return pa.duration("us") if pa.types.is_duration(dtype) else pa.time64("us")
+
+
+def _fits_python(leaf: pa.Array) -> bool:
+    if not pa.types.is_temporal(leaf.type) or leaf.type.bit_width > 64:
+        return True
+    counts = leaf.view(pa.int64() if leaf.type.bit_width == 64 else pa.int32()).drop_null()
+    try:
+        if len(numbers := counts.to_numpy()):
+            _leaf_values(counts.take([numbers.argmin(), numbers.argmax()]).view(leaf.type))
+    except (OverflowError, ValueError) as error:
+        return isinstance(error, pa.ArrowInvalid)  # An unknown zone is no fault of the row.
+    return True
+
+
+def _leaf_values(leaf: pa.Array) -> list[Any]:
+    if getattr(leaf.type, "unit", None) != "ns":
+        return leaf.to_pylist()
+    micros, nanoseconds = np.divmod(leaf.view(pa.int64()).fill_null(0).to_numpy(), 1000)
+    coarse = pa.array(micros, mask=leaf.is_null().to_numpy(zero_copy_only=False))
+    times = coarse.view(in_microseconds(leaf.type)).to_pylist()
+    return [*map(with_nanoseconds, times, nanoseconds.tolist())] if nanoseconds.any() else times
+
+
+def _nested_values(array: pa.Array, leaf: Leaf) -> list[Any]:
+    dtype = array.type
+    if isinstance(dtype, pa.OpaqueType):
+        return _nested_values(array.storage, leaf)
+    if pa.types.is_dictionary(dtype):
+        return _nested_values(array.dictionary_decode(), leaf)
+    if pa.types.is_map(dtype):
+        lists = _nested_values(map_entries(array), leaf)
+        return [None if row is None else dict(each.values() for each in row) for row in lists]
+    if hasattr(array, "value_lengths"):
+        items = iter(_nested_values(array.flatten(), leaf))
+        return [
+            None if n is None else [*islice(items, n)] for n in array.value_lengths().to_pylist()
+        ]
+    if pa.types.is_struct(dtype):
+        fields = (_nested_values(field, leaf) for field in array.flatten())
+        rows = zip(array.is_valid().to_pylist(), *fields, strict=True)
+        return [dict(zip(dtype.names, row, strict=True)) if valid else None for valid, *row in rows]
+    return leaf(array)
