@@ -5,11 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kubereduce.api import JobFailedError, Result, run
+    from kubereduce.formats.input.format import InputFormat, PairBlock, RowBlock
+    from kubereduce.formats.input.framing import Lines
+    from kubereduce.formats.input.text import TextInputFormat
     from kubereduce.job import aggregates
     from kubereduce.job.context import context
     from kubereduce.job.step import Step
 
-__all__ = ["JobFailedError", "Result", "Step", "aggregates", "context", "run"]
+__all__ = [
+    "InputFormat",
+    "JobFailedError",
+    "Lines",
+    "PairBlock",
+    "Result",
+    "RowBlock",
+    "Step",
+    "TextInputFormat",
+    "aggregates",
+    "context",
+    "run",
+]
 
 # Loaded on first use, so that `--help` and the operator never import Arrow.
 _HOMES = {
@@ -18,6 +33,11 @@ _HOMES = {
     "run": "kubereduce.api",
     "Step": "kubereduce.job.step",
     "context": "kubereduce.job.context",
+    "InputFormat": "kubereduce.formats.input.format",
+    "PairBlock": "kubereduce.formats.input.format",
+    "RowBlock": "kubereduce.formats.input.format",
+    "Lines": "kubereduce.formats.input.framing",
+    "TextInputFormat": "kubereduce.formats.input.text",
 }
 
 

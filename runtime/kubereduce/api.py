@@ -28,7 +28,7 @@ class Result:
     counters: Counters
 
     def lines(self) -> Iterator[str]:
-        """Return the lines of text, CSV or JSON Lines parts, with a CSV header once."""
+        """Return the parts' lines, with a CSV header once, and Parquet as JSON Lines."""
         from kubereduce.formats.input.framing import Lines, frame_records
         from kubereduce.formats.output.registry import concatenate
 

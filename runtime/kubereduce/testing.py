@@ -17,7 +17,7 @@ from kubereduce.formats.input.file_split import FileSplit
 from kubereduce.formats.input.format import Block
 from kubereduce.formats.input.intermediate import blocks_of
 from kubereduce.formats.input.jsonl import JsonBlock
-from kubereduce.formats.input.text import TextInputFormat
+from kubereduce.formats.input.registry import input_format, with_format_of
 from kubereduce.job.context import context
 from kubereduce.job.validation import JobLike, resolve_steps
 from kubereduce.spec import Input
@@ -47,21 +47,28 @@ def run_job(
     if isinstance(job, str | os.PathLike) and Path(job).suffix != ".py":
         raise UsageError(f"{job} is no Python file; kubereduce.run takes a manifest")
     context.reset(params or {}, {})
-    steps = resolve_steps(import_script(Path(job)) if isinstance(job, str | os.PathLike) else job)
+    loaded = import_script(Path(job)) if isinstance(job, str | os.PathLike) else job
+    steps, blocks = (
+        resolve_steps(loaded),
+        _blocks(records, with_format_of(loaded, Input(inline=""))),
+    )
     programs, bad = [*map(PythonProgram, steps)], BadRecords(max_bad_records)
-    pairs, counters = run_in_memory(programs, reducers, _blocks(records), params or {}, bad)
+    pairs, counters = run_in_memory(programs, reducers, blocks, params or {}, bad)
     output = JobOutput(pairs)
     output.counters = counters
     return output
 
 
-def _blocks(records: str | Iterable[Any]) -> Iterable[Block]:
+def _blocks(records: str | Iterable[Any], settings: Input) -> Iterable[Block]:
     if isinstance(records, str):
-        split, content = FileSplit(_PATH, "", 0, codec="none"), iter([records.encode()])
-        return filter(len, TextInputFormat(split, Input(inline=""), opened=content).read())
+        file = input_format(FileSplit(_PATH, "", 0), settings)
+        file.opened = iter([records.encode()])
+        return filter(len, file.read())
     items = list(records)
     if all(isinstance(item, str) for item in items):
-        return _blocks("".join(line if line.endswith("\n") else f"{line}\n" for line in items))
+        return _blocks(
+            "".join(line if line.endswith("\n") else f"{line}\n" for line in items), settings
+        )
     if all(isinstance(item, dict) for item in items):
         return [JsonBlock(_PATH, np.arange(len(items)), items)]
     if not all(isinstance(item, tuple) and len(item) == 2 for item in items):

@@ -15,6 +15,7 @@ ANSWERS = {
     "salaries": ["engineering\t105000.0", "sales\t75500.0", "support\t55000.0"],
     "salaries-batch": ["org,average", "engineering,105000.0", "sales,75500.0", "support,55000.0"],
     "sort": ["apple", "apple", "cherry", "fig", "mango", "pear", "quince"],
+    "stack-traces": ["KeyError\t2", "ZeroDivisionError\t1"],
     "top-ten": ["a\t3", "pairs\t3", "the\t3", "reads\t2"]
     + [f"{word}\t1" for word in ("and", "key", "mapper", "of", "one", "reducer")],
 }

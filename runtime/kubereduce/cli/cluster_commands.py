@@ -1,6 +1,5 @@
 """These commands talk to a cluster or to its store."""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -184,16 +183,15 @@ def cat(
     direct: Direct = False,
 ) -> None:
     """Print a job's output, or a file, decompressed."""
-    from kubereduce.cli.cat import print_output
+    from kubereduce.cli.cat import print_file, print_output
     from kubereduce.client.targets import resolve_target
-    from kubereduce.formats.compression import read_decompressed
     from kubereduce.storage import store_for
 
     for target in targets:
         with resolve_target(target, namespace, context, direct) as resolved:
             path = resolved.contents()
             if store_for(path).stat(path):
-                sys.stdout.buffer.writelines(read_decompressed(path))
+                print_file(path)
             elif store_for(path).children(path):
                 print_output(path)
             else:

@@ -80,7 +80,7 @@ def describe(error: BaseException) -> str:
     return "\n".join([headline(error), *frames])
 
 
-def frames_of(stack: traceback.StackSummary) -> list[str]:
+def frames_of(stack: Iterable[traceback.FrameSummary]) -> list[str]:
     frames = [
         f"  {_short(frame.filename)}:{frame.lineno} in {frame.name}:  {(frame.line or '')[:200]}"
         for frame in stack

@@ -26,7 +26,7 @@ from kubereduce.errors import (
     causes_of,
     disk_full_reason,
 )
-from kubereduce.execution.user_errors import frames_of
+from kubereduce.execution.user_errors import WORKING_FOLDER, frames_of
 from kubereduce.history import TaskResult
 from kubereduce.job.context import context as job_context
 from kubereduce.protocol import (
@@ -145,7 +145,11 @@ def failure_of(context: TaskContext, error: BaseException) -> Failure:
     if isinstance(error, KubereduceError):
         what = error.as_failure_of(context.task)
     else:
-        what = f"{context.task} failed: {type(error).__name__}: {error}"
+        # The job's own input format may have raised it.
+        own = (f for f in traceback.extract_tb(error.__traceback__) if WORKING_FOLDER in f.filename)
+        what = "\n".join(
+            [f"{context.task} failed: {type(error).__name__}: {error}", *frames_of(own)]
+        )
     # An exception's text may hold half a surrogate pair, which JSON cannot.
     what = Redactor(context.spec)(what).encode(errors="backslashreplace").decode()
     advice = _advice(context, error) if isinstance(error, CodeError) else ""

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from abc import ABC, abstractmethod
 from pathlib import Path
+from types import ModuleType
 
 from kubereduce.counters import Counters
 from kubereduce.errors import JobError
@@ -16,6 +17,7 @@ from kubereduce.execution.pipeline import Pipeline
 from kubereduce.execution.program import Program
 from kubereduce.execution.python_program import PythonProgram
 from kubereduce.execution.user_errors import WORKING_FOLDER, user_code_errors
+from kubereduce.formats.input.registry import with_format_of
 from kubereduce.formats.to_text import JOB_PACKAGES
 from kubereduce.job.context import context as job_context
 from kubereduce.job.validation import checked_steps_of, steps_of
@@ -75,6 +77,12 @@ class JobLoader(ABC):
 
 
 class PythonLoader(JobLoader):
+    _module: ModuleType | None = None
+
+    def input_settings(self, source: Source) -> Input:
+        settings = super().input_settings(source)
+        return with_format_of(self._module, settings) if source.step is None else settings
+
     def pin(self, replaces: str | None) -> JobPlan:
         context, code = self.context, self.context.spec.code
         assert code
@@ -96,7 +104,7 @@ class PythonLoader(JobLoader):
         if job.pinned_requirements:
             self._add_packages(job.pinned_requirements)
         with user_code_errors():
-            module = import_code(job.code, self._working_folder(job))
+            module = self._module = import_code(job.code, self._working_folder(job))
         JOB_PACKAGES.add(module.__name__.partition(".")[0])
         is_plan = self.context.task.phase == Phase.PLAN
         return [*map(PythonProgram, checked_steps_of(module) if is_plan else steps_of(module))]

@@ -82,7 +82,6 @@ def test_options_override_the_manifest(cli, write, tmp_path):
         (["job.yaml", "--input", "hdfs://a/b"], "local, or start with s3://"),
         (["job.yaml", "--param", "p"], "NAME=VALUE"),
         (["job.py", "--input", ""], "spec.input.paths.0"),
-        (["job.yaml", "--output", "-", "--set", "output.format=parquet"], "cannot be printed"),
         (["broken.yaml"], "line 2"),
     ],
 )

@@ -1,5 +1,6 @@
 """What pandas, NumPy and Arrow give a job, and what a function may return."""
 
+import pickle
 import subprocess
 import sys
 from datetime import UTC, date, datetime
@@ -81,14 +82,14 @@ import pyarrow as pa
 from kubereduce import Step, aggregates
 from kubereduce.testing import run_job
 times, spans = (pa.array([1, 2, 1], kind("ns")) for kind in (pa.timestamp, pa.duration))
-for key, total in run_job(Step(batch_mapper=lambda b: (times, spans), reducer=aggregates.sum), "x"):
+for key, total in run_job(Step(batch_mapper=lambda b: (times, spans), reducer=aggregates.max), "x"):
     print(key, total)
 nested = pa.array([[1000]], pa.list_(pa.duration("ns")))
 print(run_job(Step(batch_mapper=lambda b: ("k", nested)), "x"))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).splitlines() == [
-        "1970-01-01T00:00:00.000000001 2 nanoseconds",
-        "1970-01-01T00:00:00.000000002 2 nanoseconds",
+        "1970-01-01 00:00:00.000000001 0:00:00.000000001",
+        "1970-01-01 00:00:00.000000002 0:00:00.000000002",
         "[('k', [datetime.timedelta(microseconds=1)])]",
     ]
 
@@ -103,9 +104,18 @@ print(run_job(Step(batch_mapper=lambda b: ("k", nested)), "x"))
         pa.array([[("t", 1)]], pa.map_(pa.string(), pa.duration("ns"))),
     ],
 )
-def test_nanoseconds_that_python_would_lose_are_refused(column):
-    with pytest.raises(CodeError, match="nanoseconds"):
-        from_batch("k", column)
+def test_nanoseconds_reach_a_reducer(column):
+    assert "00:00.000000001" in repr(from_batch("k", column, reducer=lambda k, v: [(k, next(v))]))
+
+
+def test_times_with_nanoseconds_compare_add_and_subtract_exactly():
+    start = datetime(1970, 1, 1, tzinfo=UTC)
+    counts = [-1001, -1, 0, 1, 999, 1000, 1001]
+    times = [value for _, value in from_batch("k", pa.array(counts, pa.timestamp("ns", "UTC")))]
+    for (n, time), (m, other) in product(zip(counts, times, strict=True), repeat=2):
+        assert (time < other, time == other, len({time, other})) == (n < m, n == m, 1 + (n != m))
+        assert pd.Timestamp(str(time - other + start)).value == n - m
+        assert pickle.loads(pickle.dumps(time)).astimezone(UTC).replace(year=time.year) == time
 
 
 @pytest.mark.parametrize("role", ["mapper", "combiner", "reducer"])

@@ -28,6 +28,7 @@ from kubereduce.formats.type_inference import NoCommonTypeError, infer_array, in
 _NEXT_VALUE = re.compile(r"(?:[\r\n]|[}\]]\s*)[{\[]")
 _ODD_LINE = re.compile(r"^[{\[](?![^\n]*[}\]]\r?$)|^\{(?=[^\n]*\}[ \t]*\{)", re.MULTILINE)
 _ANOTHER_ON_THE_LINE = re.compile(r"[ \t]*[{\[]")
+_INDENTED = re.compile(r"[{\[,]\r?\n[ \t]+[^{\s]|\[\r?\n\s*\{")
 _SPACE = re.compile(r"[ \t\r\n]*")
 DECODER = json.JSONDecoder()
 HEAD_BYTES = 2**16
@@ -219,11 +220,8 @@ def holds_joined_values(head: str, later_lines: int = 100) -> bool:
     try:
         DECODER.raw_decode(head, first)
     except json.JSONDecodeError as error:
-        # The first value is indented over several lines, and goes on beyond the head.
-        is_cut = error.pos > len(head) - 16 or error.msg.startswith("Unterminated")
-        return (
-            is_cut and len(head) > HEAD_BYTES // 4 and bool(LINE_END.search(head, first, error.pos))
-        )
+        # The first value is indented over several lines, and is damaged or goes on beyond the head.
+        return bool(_INDENTED.search(head, first, error.pos + 1))
     except (ValueError, RecursionError):
         pass
     return False

@@ -41,6 +41,22 @@ class CustomInput(Input):
     format_class: type[InputFormat]
 
 
+def with_format_of(job: object, settings: Input) -> Input:
+    """Return the settings with the class that a job's module names as `input_format`, if any."""
+    members = getattr(job, "__dict__", {})
+    classes = {
+        n: c for n, c in members.items() if isinstance(c, type) and issubclass(c, InputFormat)
+    }
+    if "input_format" not in classes:
+        for name, each in classes.items():
+            if each.__module__ == members["__name__"]:
+                raise JobError(f"the job defines {name}, but does not say `input_format = {name}`")
+        return settings
+    if settings.format:
+        raise JobError("the job has its own input_format, so remove input.format")
+    return CustomInput(**dict(settings), format_class=classes["input_format"])
+
+
 def format_by_suffix(path: str) -> str | None:
     suffix = suffix_of(path)
     return next((name for name, each in INPUT_FORMATS.items() if suffix in each.suffixes), None)

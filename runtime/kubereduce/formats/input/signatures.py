@@ -58,7 +58,8 @@ def refuse_wide_text(head: bytes, path: str) -> None:
     """UTF-16 is often valid UTF-8 too, with a zero after each letter."""
     if b"\0" not in (head := head[:_HEAD_BYTES]):
         return
-    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
+    orders = ("be", "le") if head[::2].count(0) > head[1::2].count(0) else ("le", "be")
+    for encoding in (f"utf-{bits}-{order}" for bits in (32, 16) for order in orders):
         if not _can_decode(head, encoding):
             continue
         text = head.decode(encoding, "ignore")

@@ -37,10 +37,9 @@ def _by_size(files: list[FileSplit], settings: Input) -> list[InputSplit]:
     size = settings.split_bytes
     # As in Hadoop, a file is split as long as the rest is over 1.1 splits long.
     large = {f.path: (f, found) for f in files if (found := range(size, f.size - size // 10, size))}
-    named = ((input_format(file, settings), found) for file, found in large.values())
-    _check_count(
-        sum(len(found) + 1 for file, found in named if file.is_seekable), "input.splitSize"
-    )
+    if sum(len(found) + 1 for _, found in large.values()) > limits.MAX_MAPS:
+        named = ((input_format(file, settings), found) for file, found in large.values())
+        _check_count(sum(len(at) + 1 for file, at in named if file.is_seekable), "input.splitSize")
     divided = prefetch_map(
         lambda each: open_file(each[0], settings).get_splits(each[1]), large.values(), depth=4
     )

@@ -79,9 +79,12 @@ def cast_to_schema(rows: pa.Array, dtype: pa.StructType) -> pa.Array:
     nulls = cache(lambda dtype: pa.nulls(len(rows), dtype))
     for column in dtype:
         try:
-            if (values := found.get(column.name)) is None or values.null_count == len(rows):
+            values: pa.Array = found.get(column.name, ())
+            if not len(values) or values.null_count == len(rows):
                 values = nulls(column.type)
             columns.append(values if values.type == column.type else values.cast(column.type))
+        except pa.ArrowNotImplementedError:  # A part's nested nulls were given the input's type.
+            columns.append(pa.array(values.to_pylist(), column.type))
         except pa.ArrowInvalid as error:
             reason = NoCommonTypeError(f"a value that {column.type} cannot ({error})")
             raise mixed_column(column.name, reason) from None
