@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubereduce.errors import JobError
-from kubereduce.formats.input.csv import CsvRows
+from kubereduce.formats.input.csv_rows import CsvRows
 from kubereduce.formats.input.line_reader import LineInputFormat
 from tests.local.formats.harness import blocks, file_of, plan, read, small_chunks, values
 
