@@ -80,7 +80,7 @@ def _value(text: str) -> Any:
     """Lists, mappings and quoted strings are YAML. The rest is text, which each field converts."""
     import yaml
 
-    if not text.startswith(("[", "{", '"')) and text != "null":
+    if len(text) == 1 or not (text.startswith(("[", "{", '"')) or text == "null"):
         return text
     try:
         return yaml.safe_load(text)

@@ -1,14 +1,23 @@
 """These models say where a job's records come from and go to."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_serializer, field_validator, model_validator
 
 from kubereduce.spec.base import ByteSize, Model, parse_bytes
 from kubereduce.spec.column_types import TYPE_PATTERN, parse_type
 
 Path = Annotated[str, Field(min_length=1)]
 Compression = Literal["none", "gzip", "bzip2", "zstd", "xz"]
+
+# A shell and YAML's plain strings pass `\t` on as two characters.
+_SEQUENCE = r"\\([tnr\\]|[0-3][0-7]{2}|[0-7]{1,2}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4})"
+_ONE_CHARACTER = rf"^([\s\S]|{_SEQUENCE})$"
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(_SEQUENCE, lambda match: match[0].encode().decode("unicode_escape"), text)
 
 
 class Column(Model):
@@ -30,20 +39,56 @@ class Column(Model):
 class Csv(Model):
     delimiter: str | None = Field(
         default=None,
-        min_length=1,
-        max_length=1,
-        description="What separates fields. Unset: the comma, semicolon or tab of the first row.",
+        description=r"What separates fields, such as `;`, `\t` or `\001`. "
+        "Unset: the comma, semicolon, tab, pipe or Ctrl-A of the first rows.",
+        json_schema_extra={"pattern": _ONE_CHARACTER},
     )
     header: bool = Field(default=True, description="Whether each file's first row names columns.")
-    quoting: bool = Field(default=True, description='False makes every `"` plain text.')
+    quoting: bool | None = Field(
+        default=None,
+        description="False makes every `\"` plain text. Unset: true, but for Hive's Ctrl-A files.",
+    )
+    escape: str | None = Field(
+        default=None,
+        description=r'What makes the next character plain text, such as `\`. `"` means that '
+        "quotes are only doubled. Unset: the same, but a file that seems to have escapes fails.",
+        json_schema_extra={"pattern": _ONE_CHARACTER},
+    )
+    escape_unquoted: bool | None = Field(
+        default=None,
+        description="Whether `escape` applies outside quotes too. Unset: only without `quoting`.",
+    )
+    null_values: list[str] = Field(
+        default=[r"\N", "NULL", "NA"],
+        description="What means null in a column with a type other than `string` or `bytes`. "
+        r"Unset: `\N`, `NULL` and `NA`.",
+    )
     skip_rows: int = Field(default=0, ge=0, description="Lines to skip at the top of each file.")
 
-    @field_validator("delimiter")
+    @field_validator("delimiter", "escape")
     @classmethod
-    def _can_divide_fields(cls, delimiter: str | None) -> str | None:
-        if delimiter and (not delimiter.isascii() or delimiter in '"\r\n\0'):
-            raise ValueError("must be an ASCII character other than a quote or a line end")
-        return delimiter
+    def _is_one_character(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
+        if len(text := _unescaped(text)) != 1:
+            raise ValueError(r"must be one character, such as '|', '\t' or '\001', in quotes")
+        if not text.isascii() or text in "\r\n\0":
+            raise ValueError("must be an ASCII character other than a line end")
+        return text
+
+    @model_validator(mode="after")
+    def _has_distinct_characters(self) -> Self:
+        if self.delimiter == '"':
+            raise ValueError("delimiter cannot be a quote")
+        if self.escape and (
+            self.escape.isalnum() or self.escape in (self.delimiter or ",;\t|\x01")
+        ):
+            raise ValueError("escape cannot be a letter, a digit or a delimiter")
+        if self.escape and (self.delimiter or "").isalnum():
+            raise ValueError("with an escape, delimiter cannot be a letter or a digit")
+        if self.escape_unquoted and not self.escape:
+            raise ValueError("escapeUnquoted needs escape")
+        return self
 
 
 class Input(Model):
@@ -59,7 +104,9 @@ class Input(Model):
     )
     encoding: str = Field(default="utf-8", description="The encoding of text, CSV and JSON Lines.")
     record_delimiter: str | None = Field(
-        default=None, min_length=1, description="What ends a text record. Unset: LF, CRLF or CR."
+        default=None,
+        min_length=1,
+        description=r"What ends a text record, such as `\n\n` or `\x1e`. Unset: LF, CRLF or CR.",
     )
     csv: Csv = Field(default=Csv(), description="How CSV files are laid out.")
     columns: list[Column] = Field(default=[], description="Columns to select, and their types.")
@@ -75,6 +122,16 @@ class Input(Model):
     @property
     def split_bytes(self) -> int:
         return parse_bytes(self.split_size)
+
+    @field_validator("record_delimiter")
+    @classmethod
+    def _read_sequences(cls, text: str | None) -> str | None:
+        return text and _unescaped(text)
+
+    @field_serializer("record_delimiter")
+    def _write_sequences(self, text: str | None) -> str | None:
+        """A spec is read again by each task, which must get the same delimiter."""
+        return text and text.replace("\\", "\\\\")
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

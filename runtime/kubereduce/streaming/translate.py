@@ -50,7 +50,9 @@ class Translation:
         self.settings: dict[str, Any] = {"streaming.env": variables}
         for name, field in _FIELDS.items():
             if (value := self._take(name)) is not None:
-                self.settings[field] = value
+                # Hadoop takes a backslash literally, where this field reads `\n` as a line end.
+                is_escaped = field == "input.recordDelimiter"
+                self.settings[field] = value.replace("\\", "\\\\") if is_escaped else value
         for part in (self._commands, self._input, self._keys, self._output, self._tasks):
             part()
         self._account_for_the_rest()

@@ -118,7 +118,7 @@ def test_skip_rows_passes_a_title_whatever_it_holds(split_size, chunk):
         ("Report\nid,name\n1,a\n", r"line 2.*input\.csv\.skipRows"),
         ("Report,\nid,name\n1,a\n", r"line 1.*input\.csv\.skipRows"),
         ("Report\nid;name\n1;a\n", r"line 1.*input\.csv\.skipRows"),
-        ("id|name\n1|a\n", r"line 1.*input\.csv\.delimiter"),
+        ("Report\nid|name\n1|a\n", r"line 1.*input\.csv\.delimiter"),
         ('id,name\n1,"a\nb"\n2\n', r"line 4: the row has 1 fields.*input\.csv\.delimiter"),
         ("id,name,\n1,a,b\n", "line 2: its field 3 has no name"),
         ("id,id\n1,2\n", "'id' 2 times"),
