@@ -112,7 +112,8 @@ spec:
                     type: string
                     default: utf-8
                   recordDelimiter:
-                    description: 'What ends a text record. Unset: LF, CRLF or CR.'
+                    description: 'What ends a text record, such as `\n\n` or `\x1e`. Unset: LF, CRLF or
+                      CR.'
                     type: string
                     minLength: 1
                   csv:
@@ -120,19 +121,34 @@ spec:
                     type: object
                     properties:
                       delimiter:
-                        description: 'What separates fields. Unset: the comma, semicolon or tab of the
-                          first row.'
+                        description: 'What separates fields, such as `;`, `\t` or `\001`. Unset: the comma,
+                          semicolon, tab, pipe or Ctrl-A of the first rows.'
                         type: string
-                        minLength: 1
-                        maxLength: 1
+                        pattern: ^([\s\S]|\\([tnr\\]|[0-3][0-7]{2}|[0-7]{1,2}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}))$
                       header:
                         description: Whether each file's first row names columns.
                         type: boolean
                         default: true
                       quoting:
-                        description: False makes every `"` plain text.
+                        description: 'False makes every `"` plain text. Unset: true, but for Hive''s Ctrl-A
+                          files.'
                         type: boolean
-                        default: true
+                      escape:
+                        description: 'What makes the next character plain text, such as `\`. `"` means
+                          that quotes are only doubled. Unset: the same, but a file that seems to have
+                          escapes fails.'
+                        type: string
+                        pattern: ^([\s\S]|\\([tnr\\]|[0-3][0-7]{2}|[0-7]{1,2}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}))$
+                      escapeUnquoted:
+                        description: 'Whether `escape` applies outside quotes too. Unset: only without
+                          `quoting`.'
+                        type: boolean
+                      nullValues:
+                        description: 'What means null in a column with a type other than `string` or `bytes`.
+                          Unset: `\N`, `NULL` and `NA`.'
+                        type: array
+                        items:
+                          type: string
                       skipRows:
                         description: Lines to skip at the top of each file.
                         type: integer
@@ -323,6 +339,11 @@ spec:
                       - rule: self.startsWith('s3://')
                         message: on a cluster a path must start with s3://; `kubereduce submit` uploads
                           local ones
+                  requirements:
+                    description: pip requirements, for the commands' `python` and `python3`.
+                    type: array
+                    items:
+                      type: string
                   env:
                     description: Variables for the commands.
                     type: object

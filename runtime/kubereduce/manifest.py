@@ -16,6 +16,7 @@ from kubereduce.spec.base import source_and_name
 from kubereduce.spec.validation import STORE_PATHS, parse_spec
 from kubereduce.spec.yaml_file import config_map_files, read_documents, the_job
 from kubereduce.storage import ALIASES, STORES, is_remote
+from kubereduce.streaming.shell_words import with_side_file_names
 from kubereduce.workspace.requirements_file import with_requirement_files
 
 STANDARD_OUTPUT = "-"
@@ -117,6 +118,13 @@ def _make_absolute(fields: dict[str, Any], folder: Path) -> None:
             # Other globs are matched wherever they fit.
             is_path = ("./", "../", "~", "file:", *ALIASES)
             globs[:] = [absolute(g, folder) if str(g).startswith(is_path) else g for g in globs]
+    match fields:
+        case {"streaming": {"files": list(files)} as job}:
+            for role in ("mapper", "combiner", "reducer"):
+                if isinstance(job.get(role), str):
+                    job[role] = with_side_file_names(
+                        job[role], [*map(str, files)], lambda path: absolute(path, folder)
+                    )
 
 
 def _change_paths(fields: dict[str, Any], change: Callable[[str], str]) -> None:

@@ -317,6 +317,17 @@ def test_a_requirements_file_goes_with_the_job(user, tmp_path):
     assert done.stdout == "1\t1\n1\t2\n"
 
 
+def test_a_streaming_job_takes_its_script_by_path_and_its_requirements(user, tmp_path):
+    write_wheel(tmp_path / "wheels", 1, "VERSION = 7")
+    script = "#!/usr/bin/env python3\nimport shout; print(shout.VERSION)"
+    pins = f"--no-index\n--find-links={tmp_path}/wheels\nshout==1\n"
+    user.write(**{"dir/m.py": script, "pins.txt": pins})
+    path = str(user.folder / "dir/m.py")
+    flags = ["-input", "in", "-output", "out", "-file", path, "-mapper", path, "-reducer", "NONE"]
+    user("streaming", *flags, "--submit", "--set=streaming.requirements=[-r pins.txt]")
+    assert (user.folder / "out/part-00000").read_text() == "7\t\n"
+
+
 def test_links_and_empty_paths_mean_on_the_cluster_what_they_do_here(user):
     (user.folder / "latest").symlink_to("in")
     paths = ["--input={in,latest}/*", "--input=latest", "--input=none", "--set=input.allowEmpty=1"]

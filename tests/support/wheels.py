@@ -11,5 +11,6 @@ def write_wheel(folder, version, source):
             f"{info}/METADATA", f"Metadata-Version: 2.1\nName: shout\nVersion: {version}\n"
         )
         zipped.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        zipped.writestr(f"{info}/entry_points.txt", "[console_scripts]\nshout = shout:main\n")
         zipped.writestr(f"{info}/RECORD", "")
     return wheel

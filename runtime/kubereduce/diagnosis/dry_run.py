@@ -117,7 +117,7 @@ def _code_is_at_hand(manifest: Manifest, reach_store: bool, install: bool) -> bo
     if not reach_store and any(map(is_remote, paths)):
         return False
     if (code := manifest.spec.code) is None:
-        return True
+        return install or not manifest.spec.program.requirements
     in_cluster = bool(code.config_map) and manifest.config_map is None
     in_image = code.inline is None and not (code.path or code.config_map)
     needs_packages = bool(code.requirements or in_image or manifest.spec.pod.image)

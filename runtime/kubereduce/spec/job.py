@@ -77,6 +77,16 @@ class JobSpec(Model):
     pod: Pod = Field(default=Pod(), description="Settings of the task pods.")
 
     @property
+    def program(self) -> Code | Streaming:
+        program = self.code or self.streaming
+        assert program
+        return program
+
+    @property
+    def program_field(self) -> str:
+        return "code" if self.code else "streaming"
+
+    @property
     def variables(self) -> dict[str, str]:
         """Return the named values that the job's program is given."""
         return self.code.params if self.code else self.streaming.env if self.streaming else {}

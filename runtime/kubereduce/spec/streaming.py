@@ -51,6 +51,9 @@ class Streaming(Model):
     archives: list[str] = Field(
         default=[], description="Zip or tar files, each unpacked into a folder of its name."
     )
+    requirements: list[str] = Field(
+        default=[], description="pip requirements, for the commands' `python` and `python3`."
+    )
     env: dict[str, str] = Field(default={}, description="Variables for the commands.")
     pass_keys: bool | None = Field(
         default=None,

@@ -20,11 +20,12 @@ from kubereduce import heartbeat
 from kubereduce.errors import CodeError, describe_exit
 from kubereduce.job.context import context
 from kubereduce.pipes import PipeReader, wait_until_ready
+from kubereduce.streaming.interpreters import missing_interpreter
 
 _PIPE_BYTES = 2**18
 _CHUNK_BYTES = 2**20
 _LAST_LINES = 10
-_NOT_FOUND = 127
+_CANNOT_EXECUTE, _NOT_FOUND = 126, 127
 _COUNTER = re.compile(r"reporter:counter:\s*([^,]*),([^,]*),\s*([-+]?\d+)\s*")
 
 # The first line ends the command's whole process group once we close our end of a pipe, or die.
@@ -32,6 +33,12 @@ _COUNTER = re.compile(r"reporter:counter:\s*([^,]*),([^,]*),\s*([-+]?\d+)\s*")
 _PRELUDE = """( (read -r -u {lifeline} _; kill -KILL 0) <&- >&- 2>&- & ); exec {lifeline}<&-; \
 set -o pipefail; trap 'set -- $? "${{PIPESTATUS[@]}}"; code=$1; shift; \
 [[ $code == 141 && "$* " =~ ^((0|141)\\ )+0\\ $ ]] && code=0; exit $code' EXIT; """
+
+
+def search_path(variables: dict[str, str]) -> str:
+    """Return a command's PATH. As in Hadoop, a side file is a command without `./`."""
+    inherited = os.pathsep.join([str(Path.cwd()), os.environ.get("PATH", os.defpath)])
+    return variables.get("PATH", inherited)
 
 
 class Command:
@@ -70,15 +77,13 @@ class Command:
 
     def _start(self) -> tuple["subprocess.Popen[bytes]", int]:
         theirs, ours = os.pipe()
-        # As in Hadoop, a side file is a command without `./`.
-        path = os.pathsep.join([str(Path.cwd()), os.environ.get("PATH", os.defpath)])
         process = subprocess.Popen(
             ["bash", "-c", _PRELUDE.format(lifeline=theirs) + self._text, self._role],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=os.environ | {"PATH": path} | self._variables,
+            env=os.environ | self._variables | {"PATH": search_path(self._variables)},
             pass_fds=[theirs],
             process_group=0,
             pipesize=_PIPE_BYTES,
@@ -143,8 +148,18 @@ class Command:
     def _complaint(self, code: int) -> str:
         lines = [f"the {self._role} `{self._text:.200}` {describe_exit(code)}"]
         lines += (f"  {line}" for line in self._last_lines)
-        if code == _NOT_FOUND:
-            lines.append("A command has only the side files of -file or streaming.files.")
+        # In a pipeline, the exit code may be that of a later stage which got no input.
+        said = re.search("not found|No such file", "".join(self._last_lines))
+        could_not_start = said or code in (_CANNOT_EXECUTE, _NOT_FOUND)
+        if could_not_start and (
+            why := missing_interpreter(self._text, search_path(self._variables))
+        ):
+            lines.append(why)
+        elif code == _NOT_FOUND:
+            lines.append(
+                "A command has only the installed programs, and the side files of -file or "
+                "streaming.files, each as ./NAME."
+            )
         return "\n".join(lines)
 
 

@@ -47,15 +47,40 @@ _CURRENT_NAMES = {older: current for current, older in _OLDER_NAMES.items()}
 _HADOOPS_OWN = re.compile(r"(mapreduce|mapred|stream|fs|io|aggregate|textinputformat)\.")
 _TUNING = re.compile(
     r"""
-    (yarn|dfs|hadoop|ipc|java|tez)\. | io\.(sort|file\.buffer) | stream\.(jobconf|joindelay|tmpdir)
-    | fs\.s3a\.(connection|threads|multipart|fast|buffer|committer|attempts|retry|readahead)
+    (yarn|dfs|hadoop|ipc|java|tez)\. | stream\.(jobconf|joindelay|tmpdir|minRecWritten)
+    | io\.(sort|file\.buffer|compression\.codec\.|erasurecode|map\.index|mapfile|seqfile|native)
+    | io\.bytes\.per\.checksum
+    # No path can lead to these file systems.
+    | fs\.(AbstractFileSystem|abfss?|adl|azure|ftp|gs|har|hdfs|obs|viewfs|wasbs?)\.
+    | fs\.(automatic|client|creation|d[fu]|getspaceused|iostatistics|trash)\. | fs\.\w+\.impl
+    | fs\.s3a\.(
+        connection | threads | multipart | fast | buffer | committer | attempts | retry | readahead
+        | audit | downgrade | etag | executor | experimental | list | max\.total | multiobjectdelete
+        | paging | prefetch | socket | ssl\.channel | user\.agent | vectored | directory\.marker
+    )
     | mapred(uce)?\..*(
-        memory | java\.opts | vcores | ulimit | jvm | queue | priority | io\.sort | \.sort\.
-        | shuffle | slowstart | speculative | ubertask | log\.level | profile | running | merge
-        | map\.output\.compress | compress\.map\.output | compress(ion)?\.type | committer
-        | framework | job\.tracker | jobtracker | tasktracker | jobhistory | counters | acl
-        | input\.dir\.recursive | list-status | symlink | job\.maps | job\.tags | client
-        | parallel\.copies | buffer\.percent | node-label | resource\.
+        # Resources and scheduling
+        memory | mem\.bytes | java\.opts | vcores | ulimit | jvm | queue | priority | slowstart
+        | speculative | ubertask | running | node-label | resource\. | preempt | reservation
+        | opportunistic | \bam[.-] | job\.maps | job\.max\. | finish-when | task\.cache\.levels
+        | maxtaskfailures | tracker\.failures | split\.metainfo | size\.per\.(node|rack)
+        # The shuffle
+        | io\.sort | \.sort\. | shuffle | merge | map\.output\.compress | compress\.map\.output
+        | compress(ion)?\.type | parallel\.copies | buffer\.percent | ifile | markreset | minspills
+        | spill\.files | index\.cache | encrypted-intermediate
+        # Hadoop's own folders and their limits
+        | (local|temp|tmp|system|job)\.dir$ | child\.tmp | local-fs | dfs\.storage | splitfile
+        | files\.preserve | cache\.limit | sharedcache | replication | symlink | committer
+        | \.(filesizes|timestamps|visibilities)$ | input\.dir\.recursive | list-status
+        # Logs and monitoring
+        | log\.level | log4j | userlog | profile | debug | counters | progress | notification
+        | timeline | job\.tags | workflow | redacted | task\.(exit|stuck|ping|timeout\.check)
+        # Daemons, Java and Kerberos
+        | framework | job\.tracker | jobtracker | tasktracker | jobhistory | jobcontrol | client
+        | classpath | classloader | \b(job)?jar\b | cross-platform | genericoptions | submithost
+        | acl | token | credentials | kerberos | supergroup | hdfs-servers | job\.user\.name
+        # These matter only once a refused property has turned on the skipping of records.
+        | skip\.(start|attempts|out|proc-count) | auto\.incr
     )
     """,
     re.VERBOSE,

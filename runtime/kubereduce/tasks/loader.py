@@ -75,6 +75,32 @@ class JobLoader(ABC):
             self._folder = folder
         return self._folder
 
+    def _with_requirements(self, job: JobPlan) -> JobPlan:
+        if not self.context.spec.program.requirements:
+            return job
+        from kubereduce.workspace.requirements import resolve
+
+        pins = resolve(self.context.spec, self._working_folder(job), self._package_cache())
+        return job.model_copy(update={"pinned_requirements": pins})
+
+    def _package_cache(self) -> Path:
+        if self.context.assignment.local:
+            return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kubereduce")
+        return Path(tempfile.gettempdir(), "packages")
+
+    def _packages(self, job: JobPlan) -> Path | None:
+        """Install the pinned requirements, and return their folder."""
+        if not (pins := job.pinned_requirements):
+            return None
+        from kubereduce.workspace.requirements import install, share
+
+        context = self.context
+        shared = None if context.assignment.local else context.paths.scratch
+        packages = install(context.spec, Path.cwd(), pins, self._package_cache(), shared)
+        if shared and context.task == Task(0, Phase.PLAN):
+            share(packages, shared)
+        return packages
+
 
 class PythonLoader(JobLoader):
     _module: ModuleType | None = None
@@ -92,39 +118,18 @@ class PythonLoader(JobLoader):
             side_files=pin_side_files(code.files, []),
             replaces=replaces,
         )
-        if not code.requirements:
-            return job
-        from kubereduce.workspace.requirements import resolve
-
-        pins = resolve(code.requirements, self._working_folder(job), self._package_cache())
-        return job.model_copy(update={"pinned_requirements": pins})
+        return self._with_requirements(job)
 
     def _programs(self, job: JobPlan) -> list[Program]:
         assert job.code
-        if job.pinned_requirements:
-            self._add_packages(job.pinned_requirements)
+        if packages := self._packages(job):
+            sys.path.insert(0, str(packages))
+            site.addsitedir(str(packages))
         with user_code_errors():
             module = self._module = import_code(job.code, self._working_folder(job))
         JOB_PACKAGES.add(module.__name__.partition(".")[0])
         is_plan = self.context.task.phase == Phase.PLAN
         return [*map(PythonProgram, checked_steps_of(module) if is_plan else steps_of(module))]
-
-    def _package_cache(self) -> Path:
-        if self.context.assignment.local:
-            return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kubereduce")
-        return Path(tempfile.gettempdir(), "packages")
-
-    def _add_packages(self, pins: list[str]) -> None:
-        from kubereduce.workspace.requirements import install, share
-
-        context, code = self.context, self.context.spec.code
-        assert code
-        shared = None if context.assignment.local else context.paths.scratch
-        packages = install(code.requirements, Path.cwd(), pins, self._package_cache(), shared)
-        if shared and context.task == Task(0, Phase.PLAN):
-            share(packages, shared)
-        sys.path.insert(0, str(packages))
-        site.addsitedir(str(packages))
 
 
 class StreamingLoader(JobLoader):
@@ -140,19 +145,27 @@ class StreamingLoader(JobLoader):
     def pin(self, replaces: str | None) -> JobPlan:
         job = self.context.spec.streaming
         assert job
-        return JobPlan(side_files=pin_side_files(job.files, job.archives), replaces=replaces)
+        side_files = pin_side_files(job.files, job.archives)
+        return self._with_requirements(JobPlan(side_files=side_files, replaces=replaces))
 
     def _programs(self, job: JobPlan) -> list[Program]:
         from kubereduce.streaming.aggregate import AggregateProgram
+        from kubereduce.streaming.command import search_path
         from kubereduce.streaming.hadoop_properties import variables_of
         from kubereduce.streaming.program import StreamingProgram
 
         context, spec = self.context, self.context.spec
+        python = {}
+        if spec.program.requirements:
+            from kubereduce.workspace.virtual_environment import create_environment
+
+            commands = create_environment(self._packages(job))
+            python["PATH"] = f"{commands}{os.pathsep}{search_path(spec.variables)}"
 
         def variables(path: str | None) -> dict[str, str]:
             split = [] if context.task.phase == Phase.REDUCE else context.split
             plan = context.plan
-            return variables_of(context.assignment, plan.maps, plan.reduces, split, path)
+            return variables_of(context.assignment, plan.maps, plan.reduces, split, path) | python
 
         aggregates = spec.streaming and (spec.streaming.reducer or "").lower() == "aggregate"
         return [(AggregateProgram if aggregates else StreamingProgram)(spec, variables)]

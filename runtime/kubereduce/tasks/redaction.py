@@ -62,8 +62,8 @@ class Redactor:
         code, streaming = fields.get("code", {}), fields.get("streaming", {})
         for settings in code.get("params", {}), streaming.get("env", {}):
             settings.update({name: self._setting(name, settings[name]) for name in settings})
-        if "requirements" in code:
-            code["requirements"] = [*map(self, code["requirements"])]
+        if "requirements" in (program := code or streaming):
+            program["requirements"] = [*map(self, program["requirements"])]
         return fields
 
     def _setting(self, name: str, value: str) -> str:

@@ -1,4 +1,4 @@
-"""The plan resolves `code.requirements` once, and tasks install them beside the runtime's own."""
+"""The plan resolves a job's requirements once, and tasks install them beside the runtime's own."""
 
 import hashlib
 import os
@@ -18,6 +18,7 @@ from packaging.utils import canonicalize_name
 
 from kubereduce import heartbeat
 from kubereduce.errors import JobError, KubereduceError
+from kubereduce.spec import JobSpec
 from kubereduce.storage import copy, join, store_for
 from kubereduce.workspace.code import is_code
 from kubereduce.workspace.requirements_file import read_requirements
@@ -28,10 +29,10 @@ _LOCAL_PACKAGE = re.compile(r"file://(\S+)|^(?:-e |\S+ @ )?([./]\S*)")
 _UNCACHEABLE = re.compile(rf"^(-[rc]|--requirement|--constraint)|{_LOCAL_PACKAGE.pattern}")
 
 
-def resolve(requirements: list[str], working_folder: Path, cache: Path) -> list[str]:
+def resolve(spec: JobSpec, working_folder: Path, cache: Path) -> list[str]:
     """Return the exact versions of all that the job needs and the runtime lacks."""
     runtime = _versions_with_dependencies(_RUNTIME)
-    lines, constraints = read_requirements(requirements, working_folder)
+    lines, constraints = read_requirements(spec, working_folder)
     constraints += sorted(f"{name}=={version}" for name, version in runtime.items())
     resolved = cache / f"{_digest([*lines, '', *constraints])}.txt"
     # What a URL or a local package says may have changed since it was cached.
@@ -39,7 +40,7 @@ def resolve(requirements: list[str], working_folder: Path, cache: Path) -> list[
         with tempfile.NamedTemporaryFile("w", suffix=".txt") as file:
             print(*constraints, sep="\n", file=file, flush=True)
             options = ["--no-header", "--no-annotate", "--constraints", file.name]
-            pins = _uv(["compile", "-", *options], lines)
+            pins = _uv(["compile", "-", *options], lines, spec)
         store_for(str(resolved)).write(str(resolved), pins.encode())
     return [
         _with_content_hash(pin)
@@ -60,7 +61,7 @@ def _with_content_hash(pin: str) -> str:
 
 
 def install(
-    requirements: list[str], working_folder: Path, pins: list[str], cache: Path, shared: str | None
+    spec: JobSpec, working_folder: Path, pins: list[str], cache: Path, shared: str | None
 ) -> Path:
     """Return the folder of packages, taken from the cache, the plan's archive or else the index."""
     target = cache / _digest(pins)
@@ -73,10 +74,10 @@ def install(
             copy(archive, f"{staging}/packages.tar")
             shutil.unpack_archive(f"{staging}/packages.tar", packages, filter="tar")
         else:
-            lines = read_requirements(requirements, working_folder).lines
+            lines = read_requirements(spec, working_folder).lines
             options = [line for line in lines if re.match("-(?!e|r|-editable|-requirement)", line)]
             flags = ["--no-deps", "--compile-bytecode", "--link-mode=copy"]
-            _uv(["install", "-r", "-", *flags, "--target", str(packages)], options + pins)
+            _uv(["install", "-r", "-", *flags, "--target", str(packages)], options + pins, spec)
         try:
             packages.rename(target)
         except OSError:
@@ -115,7 +116,7 @@ def _versions_with_dependencies(names: tuple[str, ...]) -> dict[str, str]:
     return versions
 
 
-def _uv(arguments: list[str], lines: list[str]) -> str:
+def _uv(arguments: list[str], lines: list[str], spec: JobSpec) -> str:
     from uv import find_uv_bin
 
     environment = dict(os.environ)
@@ -129,5 +130,5 @@ def _uv(arguments: list[str], lines: list[str]) -> str:
     if done.returncode:
         # Trouble with the index may pass; a conflict will not.
         kind = JobError if "No solution found" in done.stderr else KubereduceError
-        raise kind(f"cannot install code.requirements: {done.stderr.strip()}")
+        raise kind(f"cannot install {spec.program_field}.requirements: {done.stderr.strip()}")
     return done.stdout
