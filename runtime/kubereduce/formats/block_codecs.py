@@ -1,5 +1,6 @@
 """Snappy and LZ4 compress single blocks, and each tool has its own way to join them in a file."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,15 +11,15 @@ from kubereduce.storage.store import CHUNK_BYTES, ChunkReader
 SNAPPY_FRAME = b"\xff\x06\x00\x00sNaPpY"
 SNAPPY_JAVA = b"\x82SNAPPY\x00"
 # Hadoop's blocks are 256 KiB by default. A damaged length must not be allowed to fill the memory.
-_MAX_BLOCK_BYTES = 2**28
+MAX_BLOCK_BYTES = 2**28
 
 
 def hadoop_snappy(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    return _hadoop_blocks(ChunkReader(chunks), lambda data, _: _snappy(data))
+    return _hadoop_blocks(ChunkReader(chunks), lambda data, _: raw_snappy(data))
 
 
 def hadoop_lz4(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    return _hadoop_blocks(ChunkReader(chunks), _lz4)
+    return _hadoop_blocks(ChunkReader(chunks), raw_lz4)
 
 
 def _hadoop_blocks(file: ChunkReader, decompress: Callable[[bytes, int], bytes]) -> Iterator[bytes]:
@@ -39,7 +40,7 @@ def snappy_java(chunks: Iterator[bytes]) -> Iterator[bytes]:
         if header == SNAPPY_JAVA[:4]:
             _exactly(file, 12)
         else:
-            yield _snappy(_exactly(file, _length(header)))
+            yield raw_snappy(_exactly(file, _length(header)))
 
 
 def framed_snappy(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -53,12 +54,20 @@ def framed_snappy(chunks: Iterator[bytes]) -> Iterator[bytes]:
     yield bytes(_call(cramjam.snappy.decompress, b"".join(frames)))
 
 
-def _snappy(data: bytes) -> bytes:
+def raw_deflate(data: bytes) -> bytes:
+    stream = zlib.decompressobj(-zlib.MAX_WBITS)
+    content = stream.decompress(data, MAX_BLOCK_BYTES)
+    if not stream.eof:
+        raise OSError("a block does not end where it should")
+    return content
+
+
+def raw_snappy(data: bytes) -> bytes:
     _check(_call(cramjam.snappy.decompress_raw_len, data))
     return bytes(_call(cramjam.snappy.decompress_raw, data))
 
 
-def _lz4(data: bytes, most: int) -> bytes:
+def raw_lz4(data: bytes, most: int) -> bytes:
     content = bytearray(min(most, 255 * len(data)))
     size = _call(cramjam.lz4.decompress_block_into, data, content, len(content))
     return bytes(content[:size])
@@ -78,7 +87,7 @@ def _length(header: bytes) -> int:
 
 
 def _check(length: int) -> int:
-    if length > _MAX_BLOCK_BYTES:
+    if length > MAX_BLOCK_BYTES:
         raise OSError(f"a block claims {length:,} bytes")
     return length
 

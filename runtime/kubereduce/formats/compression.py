@@ -127,6 +127,16 @@ def decompress(chunks: Iterator[bytes], path: str, codec: str | None = None) -> 
         yield from filter(None, CODECS[codec].decompress(chunks))
 
 
+def decompress_block(data: bytes, codec: str) -> bytes:
+    """Return the content of one block of a container file, unless it would fill the memory."""
+    parts, size = [], 0
+    for part in CODECS[codec].decompress(iter([data])):
+        if (size := size + len(part)) > block_codecs.MAX_BLOCK_BYTES:
+            raise OSError(f"a block holds more than {block_codecs.MAX_BLOCK_BYTES:,} bytes")
+        parts.append(part)
+    return b"".join(parts)
+
+
 @contextmanager
 def naming_damage(path: str, codec: str) -> Iterator[None]:
     try:
