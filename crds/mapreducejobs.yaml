@@ -97,6 +97,9 @@ spec:
                     - jsonl
                     - json
                     - parquet
+                    - orc
+                    - avro
+                    - sequencefile
                     - files
                   splitSize:
                     description: Bytes of input for one mapper.

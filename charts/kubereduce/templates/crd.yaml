@@ -100,6 +100,9 @@ spec:
                     - jsonl
                     - json
                     - parquet
+                    - orc
+                    - avro
+                    - sequencefile
                     - files
                   splitSize:
                     description: Bytes of input for one mapper.

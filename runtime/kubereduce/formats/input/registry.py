@@ -4,7 +4,18 @@ import re
 
 from kubereduce.errors import JobError, UsageError
 from kubereduce.formats.compression import codec_by_signature, codec_of, decompress, suffix_of
-from kubereduce.formats.input import csv, intermediate, json, jsonl, parquet, text, whole_file
+from kubereduce.formats.input import (
+    avro,
+    csv,
+    intermediate,
+    json,
+    jsonl,
+    orc,
+    parquet,
+    sequencefile,
+    text,
+    whole_file,
+)
 from kubereduce.formats.input.file_split import FileSplit
 from kubereduce.formats.input.format import InputFormat, SetAside, peek, stream
 from kubereduce.formats.input.signatures import refuse_other_formats
@@ -20,6 +31,9 @@ INPUT_FORMATS: dict[str, type[InputFormat]] = {
         jsonl.JsonLinesInputFormat,
         json.JsonInputFormat,
         parquet.ParquetInputFormat,
+        orc.OrcInputFormat,
+        avro.AvroInputFormat,
+        sequencefile.SequenceFileInputFormat,
         whole_file.WholeFileInputFormat,
         intermediate.IntermediateInputFormat,
     )
