@@ -65,7 +65,7 @@ dist: $(DEV) | $(BIN)/helm
 	$(BIN)/helm package $(CHART) --destination dist
 
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
-	--custom-compile-command 'make requirements' --extra operator
+	--custom-compile-command 'make requirements' --extra operator --extra delta --extra iceberg
 requirements: | $(BIN)/uv
 	$(COMPILE) --output-file requirements.txt $(ARGS)
 	$(COMPILE) --extra dev --constraint requirements.txt --no-annotate \

@@ -104,6 +104,8 @@ spec:
                     - avro
                     - sequencefile
                     - files
+                    - delta
+                    - iceberg
                   splitSize:
                     description: Bytes of input for one mapper.
                     pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3}|[KMGTPE]i|[numkMGTPE])?$

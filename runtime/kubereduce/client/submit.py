@@ -14,7 +14,7 @@ from kubereduce.commit.paths import JobPaths
 from kubereduce.commit.preconditions import check_apart, check_free, success_version
 from kubereduce.commit.scratch import Registration, local_owner
 from kubereduce.errors import JobError, UsageError
-from kubereduce.formats.input.listing import list_inputs, paths_that_match
+from kubereduce.formats.input.listing import files_to_copy, paths_that_match
 from kubereduce.formats.output.part_files import Part, staged_path
 from kubereduce.history import History
 from kubereduce.kube.api import UnreachableError
@@ -202,7 +202,7 @@ def _inputs(source: Input) -> tuple[Input, list[Entry]]:
     The cluster would find no file for such a path, so it is taken out.
     """
     local = [path for path in source.paths if not is_remote(path)]
-    files = list_inputs(source.model_copy(update={"paths": local}))
+    files = files_to_copy(source.model_copy(update={"paths": local}))
     paths = [
         kept
         for path in source.paths

@@ -125,8 +125,8 @@ def _start_job(context: TaskContext, loader: JobLoader) -> tuple[JobPlan, list[F
     if spec.input.inline is not None:
         path = history.path(context.attempt.slug, "inline")
         history.store.write(path, spec.input.inline.encode(spec.input.encoding))
-        files = [*filter(None, [history.store.stat(path)])]
-    return loader.pin(replaces), [FileSplit(file.path, file.version, file.size) for file in files]
+        files = [FileSplit.of(file) for file in [history.store.stat(path)] if file]
+    return loader.pin(replaces), files
 
 
 def _load(

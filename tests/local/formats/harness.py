@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from kubereduce.columns import Pairs
 from kubereduce.errors import JobError
-from kubereduce.formats.input.file_split import FileSplit, InputSplit
+from kubereduce.formats.input.file_split import InputSplit
 from kubereduce.formats.input.listing import list_inputs
 from kubereduce.formats.input.record_reader import read_split
 from kubereduce.formats.input.splitter import get_splits
@@ -27,7 +27,7 @@ def refuse(record):
 
 def plan(path, **settings):
     source = Input(paths=[str(path)], **settings)
-    splits = get_splits([FileSplit(e.path, e.version, e.size) for e in list_inputs(source)], source)
+    splits = get_splits(list_inputs(source), source)
     return _SPLITS.validate_json(_SPLITS.dump_json(splits)), source
 
 

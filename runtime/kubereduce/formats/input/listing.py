@@ -2,13 +2,21 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple, Self
 
 from kubereduce import limits
 from kubereduce.errors import JobError
+from kubereduce.formats.input.file_split import FileSplit
+from kubereduce.formats.input.tables.finder import (
+    TableFinder,
+    check_whole_partitions,
+    may_be_data,
+    pin_files,
+)
+from kubereduce.formats.input.tables.table import Table
 from kubereduce.spec.io import Input
 from kubereduce.storage import Entry, join, store_for
 from kubereduce.storage.prefetch import prefetch_map
@@ -47,13 +55,32 @@ class _Pattern(NamedTuple):
         return _matches([*filter(None, path[len(self.root) :].split("/"))], self.globs, or_below)
 
 
-def list_inputs(settings: Input) -> list[Entry]:
-    """Return the files of each path in turn, sorted by name.
+def list_inputs(settings: Input) -> list[FileSplit]:
+    """Return the files of each path in turn, sorted by name. A table has those of its snapshot.
 
     A file is listed once, also if links give it several names. It then has its most direct name.
     """
-    files: dict[str, Entry] = {}
-    lister = _Lister(settings)
+    return _list(settings, TableFinder(settings.format))
+
+
+def files_to_copy(settings: Input) -> list[Entry]:
+    """Return all that a job needs to read this input elsewhere, with the tables' metadata."""
+    files = _list(settings, finder := TableFinder(settings.format))
+    in_tables = [file.entry for file in files if file.table]
+    in_tables += [d.file for file in files if file.table for d in file.table.deletes if d.file]
+    in_tables += [file for table in finder.opened.values() for file in table.metadata]
+    for file in in_tables:
+        if _enclosing(file.path, finder.opened) is None:
+            raise JobError(
+                f"{file.path} lies outside the folder of its table, so a copy of the table would "
+                "not find it. Write the table to the cluster's store, or run the job locally."
+            )
+    return [*dict.fromkeys([file.entry for file in files] + in_tables)]
+
+
+def _list(settings: Input, finder: TableFinder) -> list[FileSplit]:
+    files: dict[str, FileSplit] = {}
+    lister = _Lister(settings, finder)
     for path in settings.paths:
         for entry in lister.files_of(path):
             real = store_for(entry.path).canonical(entry.path)
@@ -99,23 +126,31 @@ def paths_that_match(path: str, files: list[Entry]) -> list[str]:
 
 
 class _Lister:
-    def __init__(self, settings: Input) -> None:
+    def __init__(self, settings: Input, finder: TableFinder) -> None:
         self._settings = settings
-        self._is_excluded = _exclusion(settings)
+        self._finder = finder
+        # These patterns led to a table, and to none of its data files.
+        self._without_data: dict[_Pattern, Table] = {}
+        self._excludes = _exclusion(settings)
         self._output_at = cache(_output_at)
 
-    def files_of(self, path: str) -> list[Entry]:
-        root, files = fixed_folder(path), set()
+    def _is_excluded(self, path: str, root: str) -> bool:
+        if not path.startswith(root):  # A table's data files may lie anywhere.
+            root = os.path.commonprefix([path, root]).rpartition("/")[0]  # noqa: RUF071
+        return self._excludes(path, root)
+
+    def files_of(self, path: str) -> list[FileSplit]:
+        root, files = fixed_folder(path), {}
         for entry in self._find(path, root):
             if not self._is_excluded(entry.path, root):
                 _check_name(entry.path)
-                files.add(entry)
+                files[entry.path] = entry
                 _check_count(len(files))
         if not files:
             self._check_may_be_empty(path)
-        return sorted(files)
+        return [files[name] for name in sorted(files)]
 
-    def _find(self, path: str, root: str) -> Iterator[Entry]:
+    def _find(self, path: str, root: str) -> Iterator[FileSplit]:
         """A name that exists is taken as it is, so a `[` in it is no wildcard."""
         if files := self._search(_Pattern(path.rstrip("/")), root, not path.endswith("/")):
             yield from files
@@ -127,11 +162,19 @@ class _Lister:
                     self._check_may_be_empty(glob)
                 yield from files
 
-    def _search(self, pattern: _Pattern, root: str, may_be_a_file: bool) -> list[Entry]:
+    def _search(self, pattern: _Pattern, root: str, may_be_a_file: bool) -> list[FileSplit]:
         file = may_be_a_file and not pattern.globs and store_for(root).stat(pattern.root)
+        if file and (named := self._finder.named_by(file.path)):
+            return self._table_files(named, pattern, root, {}, is_whole=True)
         folders = {*_table_folders(pattern.root.rpartition("/")[0] if file else pattern.root)}
         files = [file] if file else []
-        for entry in () if file else _walk(pattern.root, pattern.globs, folders):
+        passed: set[str] = set()
+        marked: set[Table] = set()
+        for entry in () if file else _walk(pattern.root, pattern.globs, passed):
+            if (table := self._finder.marked_by(entry.path)) and table.folder.startswith(
+                pattern.root
+            ):
+                marked.add(table)
             # A claim, or a `_SUCCESS` that is not empty, shows its folder to be an output.
             folder = entry.path.partition(f"/{CLAIMS}/")[0]
             folder = folder.removesuffix(f"/{SUCCESS}") if entry.size else folder
@@ -141,15 +184,66 @@ class _Lister:
                 files.append(entry)
                 _check_count(0 if self._settings.exclude else len(files))
 
-        def is_wanted(path: str) -> bool:
-            return pattern.matches(path) and not self._is_excluded(path, root)
+        def was_listed(folder: str) -> bool:
+            return len(folder) >= len(pattern.root) and folder not in passed
 
-        wanted = [f for f in folders if len(f) <= len(root) or not self._is_excluded(f, root)]
+        tables = self._finder.by_folder(marked | self._finder.around(files, was_listed))
+        files, in_tables = self._apply_snapshots(tables, files, pattern, root)
+
+        def is_wanted(path: str) -> bool:
+            is_plain = not tables or _enclosing(path, self._finder.opened) is None
+            return is_plain and pattern.matches(path) and not self._is_excluded(path, root)
+
+        wanted = [
+            f for f in folders | passed if len(f) <= len(root) or not self._is_excluded(f, root)
+        ]
         found = zip(wanted, prefetch_map(self._output_at, wanted), strict=True)
         _verify_outputs({folder: each for folder, each in found if each}, files, is_wanted)
-        return files
+        return [*map(FileSplit.of, files), *in_tables]
+
+    def _apply_snapshots(
+        self, tables: dict[str, Table], files: list[Entry], pattern: _Pattern, root: str
+    ) -> tuple[list[Entry], list[FileSplit]]:
+        """Return the files that are in no table, and what the snapshots have for the others."""
+        if not tables:
+            return files, []
+        listed: dict[str | None, dict[str, Entry]] = {folder: {} for folder in [None, *tables]}
+        for file in files:
+            if not self._is_excluded(file.path, root):
+                listed[_enclosing(file.path, tables)][file.path] = file
+        plain, pinned = [*listed[None].values()], []
+        for folder, table in tables.items():
+            # A pattern that would match any data file asks for the table, wherever its files are.
+            anywhere = [f"{folder}/\0.parquet", f"{folder}/\0/\0.parquet"]
+            is_whole = all(map(pattern.matches, anywhere))
+            if is_whole and self._is_excluded(anywhere[0], root):
+                continue
+            if is_whole or any(map(may_be_data, listed[folder])):
+                pinned += self._table_files(table, pattern, root, listed[folder], is_whole)
+            else:
+                plain += listed[folder].values()
+        return plain, pinned
+
+    def _table_files(
+        self, table: Table, pattern: _Pattern, root: str, listed: dict[str, Entry], is_whole: bool
+    ) -> list[FileSplit]:
+        table = self._finder.open(table)
+        files = [file for file in table.snapshot if is_whole or pattern.matches(file.path)]
+        if not is_whole and pattern.root not in listed:
+            check_whole_partitions(table, files)
+        if not files:
+            self._without_data[pattern] = table
+        kept = [file for file in files if not self._is_excluded(file.path, root)]
+        return pin_files(table, kept, listed)
 
     def _check_may_be_empty(self, path: str) -> None:
+        for table in filter(None, map(self._without_data.get, _patterns(path))):
+            if self._settings.allow_empty or not table.snapshot:
+                return
+            raise JobError(
+                f"input {path} matches no file in the current snapshot of {table}. Check "
+                "input.paths. If it is right for it to match nothing, set input.allowEmpty."
+            )
         # A job that partitions no rows leaves only its `_SUCCESS`, which is an empty input.
         output = self._output_at(path.rstrip("/"))
         if not (self._settings.allow_empty or (output and not output.files)):
@@ -169,6 +263,14 @@ def _output_at(folder: str) -> Success | None:
         return None
 
 
+def _enclosing(path: str, folders: Container[str]) -> str | None:
+    """Return the innermost of these folders that holds the path."""
+    while path:
+        if (path := path.rpartition("/")[0]) in folders:
+            return path
+    return None
+
+
 def _table_folders(folder: str) -> Iterator[str]:
     """Yield the folder, and its parents as long as they may be the table that it is part of."""
     yield folder
@@ -182,10 +284,7 @@ def _verify_outputs(
     """Hold the files that lie in earlier jobs' outputs to the lists in their `_SUCCESS`."""
     sizes: dict[str, dict[str, int]] = {folder: {} for folder in outputs}
     for file in files if outputs else ():
-        folder = file.path
-        while folder and (folder := folder.rpartition("/")[0]) not in outputs:
-            pass
-        if folder in outputs and is_wanted(file.path):
+        if (folder := _enclosing(file.path, outputs)) is not None and is_wanted(file.path):
             sizes[folder][file.path[len(folder) + 1 :]] = file.size
     for folder, found in sizes.items():
         listed = listed_sizes(outputs[folder])

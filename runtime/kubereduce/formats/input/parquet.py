@@ -58,6 +58,9 @@ class ParquetInputFormat(BatchInputFormat):
             for first, stop in pairwise([*firsts, len(owners)])
         ]
 
+    def columns_to_read(self, stored: pa.Schema) -> list[str] | None:
+        return self.wanted_columns(stored.names)
+
     def batches(self) -> Iterator[tuple[Indexes, pa.RecordBatch]]:
         import pyarrow.parquet as pq
 
@@ -70,7 +73,7 @@ class ParquetInputFormat(BatchInputFormat):
         counts = [footer.row_group(at).num_rows for at in range(footer.num_row_groups)]
         if not any(counts):
             return
-        wanted = self.wanted_columns(footer.schema.to_arrow_schema().names)
+        wanted = self.columns_to_read(footer.schema.to_arrow_schema())
         leaves = _leaves(footer, wanted or [])
 
         def open_as(int96_unit: str) -> "pq.ParquetFile":

@@ -19,6 +19,8 @@ from kubereduce.formats.input import (
 from kubereduce.formats.input.file_split import FileSplit
 from kubereduce.formats.input.format import InputFormat, SetAside, peek, stream
 from kubereduce.formats.input.signatures import refuse_other_formats
+from kubereduce.formats.input.tables.reader import TableInputFormat, check_table_file
+from kubereduce.formats.input.tables.registry import TABLE_FORMATS
 from kubereduce.spec import Input
 
 INPUT_FORMATS: dict[str, type[InputFormat]] = {
@@ -41,7 +43,7 @@ INPUT_FORMATS: dict[str, type[InputFormat]] = {
 
 
 def public_input_formats() -> list[str]:
-    return [name for name, each in INPUT_FORMATS.items() if not each.is_internal]
+    return [name for name, each in INPUT_FORMATS.items() if not each.is_internal] + [*TABLE_FORMATS]
 
 
 def check_input_format(settings: Input) -> None:
@@ -80,6 +82,9 @@ def input_format(
     split: FileSplit, settings: Input, set_aside: SetAside = lambda record: None
 ) -> InputFormat:
     """Return the file's format as far as it is known without reading the file."""
+    if split.table or settings.format in TABLE_FORMATS:
+        check_table_file(split, "custom" if isinstance(settings, CustomInput) else settings.format)
+        return TableInputFormat(split, settings, set_aside)
     name = split.format or settings.format or format_by_suffix(split.path) or "text"
     chosen = settings.format_class if isinstance(settings, CustomInput) else INPUT_FORMATS[name]
     codec = "none" if chosen.reads_any_file else split.codec or codec_of(split.path)
@@ -94,7 +99,7 @@ def open_file(
     The plan has done this for a file that it split, and has put the result in the splits.
     """
     file, path = input_format(split, settings, set_aside), split.path
-    if not split.is_whole or split.payload is not None:
+    if not split.is_whole or split.payload is not None or split.table:
         return file
     head, content = peek(stream(split))
     if not file.reads_any_file:
