@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+import pyarrow.parquet as pq
 
 from benchmarks.data import FOLDER, file_of
+from benchmarks.formats import WRITERS
 from benchmarks.measure import JOBS, KUBEREDUCE, OUTPUT, header, measure, median, row, settings
 from tests.support.proxy import FaultyProxy
 from tests.support.s3 import minio
@@ -187,6 +189,13 @@ def _scenarios(megabytes):
         yield Scenario(
             f"from {name}", "shapes/from_rows.py", folder, settings(f"input.splitSize={largest}")
         )
+    for name, write in WRITERS.items():
+        if not (folder := clicks.with_suffix(f".{name}")).exists():
+            folder.mkdir()
+            write(pq.read_table(clicks.with_suffix(".parquet-none-parts")), folder)
+        size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+        halves = settings(f"input.splitSize={size * 51 // 100}")
+        yield Scenario(f"from {name}", "shapes/from_rows.py", folder, halves)
 
 
 def _small_files(source):

@@ -1,11 +1,14 @@
 """Ordinary jobs, as pods."""
 
+import bz2
 import random
 from collections import Counter
 from textwrap import dedent
 
+import pyarrow as pa
 import pytest
 
+from benchmarks.formats import WRITERS
 from tests.kind.jobs import kubereduce
 from tests.support.commands import KUBEREDUCE, parts_in
 from tests.support.engine import WORD_COUNT
@@ -60,6 +63,22 @@ def test_a_file_gets_a_pod_for_each_split_and_at_most_two_at_once(
     assert len(pod_history.pods(job, "map")) == mappers
     assert pod_history.most_at_once(job, "map") == min(mappers, 2)
     assert job.pods() == []
+
+
+def test_pods_read_every_format_as_a_local_run_does(tmp_path, kube):
+    table = pa.table({"user": [f"u{n**3}" for n in range(3000)], "page": ["/a", "/b"] * 1500})
+    for name, write in WRITERS.items():
+        (folder := tmp_path / "in" / name).mkdir(parents=True)
+        write(table, folder)
+    text = "".join(f"{n**9}\n" for n in range(5000)).encode()
+    (tmp_path / "in/numbers.txt.bz2").write_bytes(bz2.compress(text, 1))
+    (tmp_path / "job.py").write_text("def mapper(key, value): yield repr((key, value)), None")
+    job = ["job.py", "--input", "in"]
+    run(KUBEREDUCE, "run", *job, "--output", "here", cwd=tmp_path)
+    kubereduce("submit", *job, "--output", "there", "--set", "input.splitSize=24Ki", cwd=tmp_path)
+    kube.kubectl("delete", "mrj", "--all")
+    assert parts_in(tmp_path / "there") == parts_in(tmp_path / "here")
+    assert parts_in(tmp_path / "here")["part-r-00000"].count(b"\n") == 3000 * len(WRITERS) + 5000
 
 
 def test_a_mapper_that_raises_is_explained_in_the_status_and_the_log(kube, jobs):

@@ -2,7 +2,8 @@ from kubereduce import aggregates
 
 
 def mapper(position, row):
-    yield row["page"], 1
+    # A SequenceFile's value is text, with the page last.
+    yield row.rpartition("\t")[2] if isinstance(row, str) else row["page"], 1
 
 
 reducer = aggregates.sum

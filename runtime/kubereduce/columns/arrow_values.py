@@ -44,7 +44,8 @@ def printable_values(array: pa.Array) -> list[Any]:
 
     def printable(leaf: pa.Array) -> list[Any]:
         if rows_beyond_python(leaf):
-            return leaf.cast(pa.string()).to_pylist()
+            is_clock = pa.types.is_time(leaf.type)
+            return leaf.cast(f"int{leaf.type.bit_width}" if is_clock else "string").to_pylist()
         values = _leaf_values(leaf)
         return [v.decode(errors="backslashreplace") if type(v) is bytes else v for v in values]
 
@@ -72,9 +73,12 @@ def _fits_python(leaf: pa.Array) -> bool:
     counts = leaf.view(pa.int64() if leaf.type.bit_width == 64 else pa.int32()).drop_null()
     try:
         if len(numbers := counts.to_numpy()):
+            if pa.types.is_time(leaf.type):  # Arrow would wrap one beyond midnight around.
+                leaf.validate(full=True)
             _leaf_values(counts.take([numbers.argmin(), numbers.argmax()]).view(leaf.type))
     except (OverflowError, ValueError) as error:
-        return isinstance(error, pa.ArrowInvalid)  # An unknown zone is no fault of the row.
+        # An unknown zone is no fault of the row.
+        return isinstance(error, pa.ArrowInvalid) and pa.types.is_timestamp(leaf.type)
     return True
 
 

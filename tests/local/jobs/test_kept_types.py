@@ -223,3 +223,9 @@ def test_parquet_is_printed_as_json_lines(run, tmp_path):
     first, second, _ = map(json.loads, printed.splitlines())
     assert (first["id"], first["blob"], first["tags"]) == ("1", "\\xff", {"a": 1})
     assert second["fine"] == "1970-01-01 00:00:00.000000001+00:00"
+
+
+def test_a_time_of_day_beyond_midnight_is_a_bad_record(run, tmp_path):
+    clock = pa.array([1, 25 * 3_600_000], pa.int32()).view(pa.time32("ms"))
+    pq.write_table(pa.table({"t": clock}), tmp_path / "a.parquet")
+    assert "row 1: 't' holds 90000000" in run(PER_RECORD, inputs=[tmp_path / "a.parquet"]).error

@@ -107,7 +107,9 @@ class RowBlock(Block):
         for name, column in zip(self.columns.column_names, self.columns, strict=True):
             for row in rows_beyond_python(column):
                 [time] = printable_values(column[row : row + 1])
-                problem = f"{name!r} holds {time!s:.80}, but Python's years go from 1 to 9999."
+                problem = (
+                    f"{name!r} holds {time!s:.80}, beyond Python's years 1 to 9999 or its clock."
+                )
                 found[row] = problem, self.text_of(row)
         return found
 
