@@ -73,7 +73,8 @@ def _hadoop_snappy(data):
     return b"".join(len(one).to_bytes(4) + len(other).to_bytes(4) + other for one, other in packed)
 
 
-WRITERS = {each.__name__: each for each in (json_array, orc, avro, sequencefile, delta, iceberg)}
+TABLES = {"delta": delta, "iceberg": iceberg}
+WRITERS = {each.__name__: each for each in (json_array, orc, avro, sequencefile)} | TABLES
 WRITERS |= {
     "csv_deflate": _csv_in("deflate", zlib.compress),
     "csv_snappy": _csv_in("snappy", _hadoop_snappy),

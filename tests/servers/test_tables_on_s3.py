@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from benchmarks.tables import TABLES
+from benchmarks.formats import TABLES
 from tests.local.formats.harness import values
 from tests.local.formats.test_tables import write_after_delete
 

@@ -24,7 +24,7 @@ from pyiceberg.transforms import DayTransform
 from pyiceberg.typedef import Record
 from pyroaring import BitMap64
 
-from benchmarks.tables import TABLES
+from benchmarks.formats import TABLES
 from kubereduce.client.copy import transfer
 from kubereduce.client.submit import uploads_for
 from kubereduce.errors import JobError
