@@ -8,15 +8,19 @@ DEV := .venv/dev.installed
 CHART := charts/kubereduce
 KUBECTL := $(BIN)/kubectl --context kind-$(CLUSTER)
 MINIO_IMAGE = $(shell sed -n 's/^  image: \(.*minio.*\)/\1/p' $(CHART)/values.yaml)
+# Where Python may not cache bytecode, every process would compile the sources again.
+BYTECODE := $(BIN)/python -m compileall -q runtime operator
 # A tag for each build, so that a running job keeps the image it started with.
 TAG = $(shell docker image inspect --format '{{slice .Id 7 19}}' kubereduce:dev)
 
 .PHONY: demo test lint cluster deploy cluster-down image chaos bench dist requirements
 
 demo: $(RUNTIME)
+	@$(BYTECODE)
 	$(BIN)/kubereduce run examples/wordcount/job.yaml --output -
 
 test: $(DEV)
+	@$(BYTECODE)
 	$(BIN)/pytest $(ARGS)
 
 lint: $(DEV) | $(BIN)/helm $(BIN)/actionlint

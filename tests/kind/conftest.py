@@ -9,7 +9,7 @@ import pytest
 
 from kubereduce.client.port_forward import Service, forwarded
 from kubereduce.kube.api import Api
-from tests.kind.jobs import CLUSTER, Gate, Jobs, PodHistory
+from tests.kind.jobs import CLUSTER, Gate, Jobs, PodHistory, until
 from tests.support.kubernetes import Kube
 from tests.support.s3 import S3Server
 from tests.support.tools import ROOT, run, tool
@@ -87,6 +87,8 @@ def uninstalled(kube):
     def uninstalled():
         values = release.helm("get", "values", "kubereduce", "--output=yaml").stdout
         release.helm("uninstall", "kubereduce", "--wait", "--cascade=foreground")
+        # Helm may return while they are still being deleted, and would then not make them anew.
+        until(lambda: not release.get("deployments,services")["items"], "the release to go")
         try:
             yield
         finally:

@@ -196,11 +196,10 @@ def test_a_job_in_flight_outlasts_a_helm_upgrade_on_its_own_image(kube, jobs, ga
     )
 
 
-def test_helm_uninstall_keeps_jobs_and_data_for_a_reinstall(kube, jobs, uninstalled):
+def test_helm_uninstall_keeps_jobs_and_data_for_a_reinstall(jobs, uninstalled):
     job = jobs.start("kept", WORD_COUNT, LINES)
     job.succeed()
     with uninstalled():
-        assert kube.within("kubereduce").get("deployments")["items"] == []
         assert job.status().phase == "Succeeded"
     assert kubereduce("cat", job.name).stdout == COUNTS
 
