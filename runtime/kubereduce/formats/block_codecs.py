@@ -12,6 +12,8 @@ SNAPPY_FRAME = b"\xff\x06\x00\x00sNaPpY"
 SNAPPY_JAVA = b"\x82SNAPPY\x00"
 # Hadoop's blocks are 256 KiB by default. A damaged length must not be allowed to fill the memory.
 MAX_BLOCK_BYTES = 2**28
+# Empty files that were joined leave a few empty blocks. This many are a page that a disk has lost.
+_MAX_EMPTY_BLOCKS = 2**10
 
 
 def hadoop_snappy(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -24,8 +26,11 @@ def hadoop_lz4(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 def _hadoop_blocks(file: ChunkReader, decompress: Callable[[bytes, int], bytes]) -> Iterator[bytes]:
     """A block gives the length of its content, and then compressed pieces that add up to it."""
+    empty_blocks = 0
     while header := file.read(4):
         left = _length(header)
+        if (empty_blocks := 0 if left else empty_blocks + 1) >= _MAX_EMPTY_BLOCKS:
+            raise OSError("it has a long run of zeros")
         while left > 0:
             content = decompress(_exactly(file, _length(file.read(4))), left)
             if (left := left - len(content)) < 0 or not content:

@@ -28,6 +28,8 @@ SUFFIXES: dict[Compression, str] = {
     "xz": ".xz",
 }
 DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError)
+# An empty file has this size in zlib, and half of it in Hadoop's blocks.
+_EMPTY_FILE_BYTES = 8
 
 
 class Codec(NamedTuple):
@@ -51,15 +53,15 @@ def _by_arrow(chunks: Iterator[bytes], codec: str) -> Iterator[bytes]:
 
 def _streams(chunks: Iterable[bytes], decompressor: Callable[[], Any]) -> Iterator[bytes]:
     # BZ2File and LZMAFile take a damaged later stream for padding, and drop it in silence.
-    stream = None
+    stream, padding = None, b""
     for data in chunks:
-        while stream or (data := data.lstrip(b"\0")):
+        while stream or (data := data.lstrip(padding)):
             stream = stream or decompressor()
             yield (content := stream.decompress(data, CHUNK_BYTES))
             # zlib hands back the input that it has not got to, where the others keep it.
             data = stream.unused_data if stream.eof else getattr(stream, "unconsumed_tail", b"")
             if stream.eof:
-                stream = None
+                stream, padding = None, b"\0"
             elif len(content) < CHUNK_BYTES:
                 break
     if stream:
@@ -73,7 +75,11 @@ CODECS = {
         ("bz2",), rb"BZh[1-9](1AY&SY|\x17rE8P)", partial(_streams, decompressor=bz2.BZ2Decompressor)
     ),
     "zstd": Codec(("zst", "zstd"), rb"\x28\xb5\x2f\xfd", partial(_by_arrow, codec="zstd")),
-    "xz": Codec(("xz",), rb"\xfd7zXZ\x00", partial(_streams, decompressor=lzma.LZMADecompressor)),
+    "xz": Codec(
+        ("xz",),
+        rb"\xfd7zXZ\x00",
+        partial(_streams, decompressor=partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)),
+    ),
     "framed lz4": Codec((), rb"\x04\x22\x4d\x18", partial(_by_arrow, codec="lz4")),
     "framed snappy": Codec(("sz",), block_codecs.SNAPPY_FRAME, block_codecs.framed_snappy),
     "snappy-java": Codec((), block_codecs.SNAPPY_JAVA, block_codecs.snappy_java),
@@ -111,7 +117,8 @@ def _can_start(codec: Codec, head: bytes) -> bool:
                 break
     except DAMAGE as error:
         return isinstance(error, EOFError) and size > 2**10
-    return True
+    # A file of nothing but zeros would pass for a row of Hadoop's empty blocks.
+    return size > 0 or len(head) <= _EMPTY_FILE_BYTES
 
 
 def read_decompressed(path: str) -> Iterator[bytes]:

@@ -101,3 +101,20 @@ def test_a_bzip2_file_that_lacks_a_stretch_is_not_split_around_it(tmp_path, rows
         (tmp_path / "a.bz2").write_bytes(data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :])
         with suppress(JobError):
             assert values(tmp_path, split_size=1) == rows.decode().splitlines()
+
+
+@pytest.mark.parametrize(
+    "suffix", ["gz", "bz2", "xz", "zst", "deflate", "snappy", "lz4", "parquet"]
+)
+def test_a_file_of_zeros_is_not_an_empty_one(tmp_path, suffix):
+    (tmp_path / f"a.{suffix}").write_bytes(bytes(4096))
+    with pytest.raises(JobError, match=f"a.{suffix} .*Replace it"):
+        values(tmp_path)
+
+
+def test_empty_blocks_are_passed_unless_they_fill_a_page(tmp_path):
+    (path := tmp_path / "a.snappy").write_bytes(bytes(40) + FILES["hadoop.snappy"] + bytes(40))
+    assert values(path) == LINES
+    path.write_bytes(FILES["hadoop.snappy"] + bytes(4096))
+    with pytest.raises(JobError, match="zeros"):
+        values(path)
