@@ -74,7 +74,12 @@ CODECS = {
     "bzip2": Codec(
         ("bz2",), rb"BZh[1-9](1AY&SY|\x17rE8P)", partial(_streams, decompressor=bz2.BZ2Decompressor)
     ),
-    "zstd": Codec(("zst", "zstd"), rb"\x28\xb5\x2f\xfd", partial(_by_arrow, codec="zstd")),
+    # pzstd puts a skippable frame first.
+    "zstd": Codec(
+        ("zst", "zstd"),
+        rb"(P\*M\x18\x04\0\0\0....)?\x28\xb5\x2f\xfd",
+        partial(_by_arrow, codec="zstd"),
+    ),
     "xz": Codec(
         ("xz",),
         rb"\xfd7zXZ\x00",

@@ -118,3 +118,9 @@ def test_empty_blocks_are_passed_unless_they_fill_a_page(tmp_path):
     path.write_bytes(FILES["hadoop.snappy"] + bytes(4096))
     with pytest.raises(JobError, match="zeros"):
         values(path)
+
+
+def test_the_frames_of_pzstd_are_known_without_a_suffix(tmp_path):
+    frame = bytes(cramjam.zstd.compress(TEXT))
+    (tmp_path / "a").write_bytes(b"P*M\x18\4\0\0\0" + len(frame).to_bytes(4, "little") + frame)
+    assert values(tmp_path) == LINES

@@ -49,6 +49,8 @@ def test_parquet_is_known_under_any_name(tmp_path, name, split_size):
         ("a.gz", gzip.compress(gzip.compress(b"a\n")), "compressed twice"),
         ("a.lzo", b"\x89LZO\x00\r\n\x1a\n", "LZO"),
         ("a.lzo_deflate", b"\0\0\0\x04\0\0\0\x08\x15oat\n\x11\0\0", "LZO"),
+        ("a", b"\x02\x21\x4c\x18\x05\0\0\0\x40a\nb\n", "LZ4's legacy"),
+        ("a", pa.schema({"n": pa.int8()}).serialize().to_pybytes(), "Arrow IPC stream"),
         ("a.br", random.Random(1).randbytes(20), "Brotli"),
         ("a", random.Random(1).randbytes(5000), "not text"),
         ("a", parquet(), "format parquet"),

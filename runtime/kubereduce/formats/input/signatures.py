@@ -19,6 +19,8 @@ _OTHER_FORMATS = {
     "compressed with Brotli": (None, ("br",), _UNPACK),
     "compressed with LZMA": (rb"\x5d\x00\x00..\xff{8}", ("lzma",), _UNPACK),
     "compressed with Unix compress": (rb"\x1f\x9d", (), _UNPACK),
+    "compressed with LZ4's legacy format": (rb"\x02\x21\x4c\x18", (), _UNPACK),
+    "an Arrow IPC stream": (rb"\xff{4}..\0\0.\0\0\0", ("arrows",), _EXPORT),
     "a Hive RCFile": (rb"RCF\x01", (), _EXPORT),
     "an Arrow IPC file": (rb"ARROW1\x00|FEA1\x00", ("arrow", "feather"), _EXPORT),
     "an SQLite database": (rb"SQLite format 3\x00", (), _EXPORT),
