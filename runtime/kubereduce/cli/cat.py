@@ -1,8 +1,9 @@
 """Print a job's output on standard output."""
 
+import re
 import sys
 
-from kubereduce.storage import join
+from kubereduce.storage import join, store_for
 from kubereduce.success import verified_parts
 
 
@@ -17,9 +18,16 @@ def print_output(folder: str) -> None:
 
 
 def print_file(path: str) -> None:
-    """Print a file as its output format would print a part, which for most is just decompressed."""
-    from kubereduce.formats.output.registry import format_by_suffix, output_format
+    """Print a file decompressed, or as JSON Lines if it is Parquet. Its first bytes tell which."""
+    from kubereduce.formats.compression import codec_by_signature, decompress
+    from kubereduce.formats.input.format import peek
+    from kubereduce.formats.input.parquet import ParquetInputFormat
+    from kubereduce.formats.output.parquet import ParquetOutputFormat
     from kubereduce.spec import Output
 
-    chosen = output_format(Output(path=path, format=format_by_suffix(path)))
-    sys.stdout.buffer.writelines(chosen.concatenate([(path, [])]))
+    head, chunks = peek(store_for(path).stream(path))
+    if re.match(ParquetInputFormat.signature, head) or path.endswith(ParquetOutputFormat.suffix):
+        chunks = ParquetOutputFormat(Output(path=path)).concatenate([(path, [])])
+    else:
+        chunks = decompress(chunks, path, codec_by_signature(head))
+    sys.stdout.buffer.writelines(chunks)

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -128,7 +129,11 @@ def _can_start(codec: Codec, head: bytes) -> bool:
 
 def read_decompressed(path: str) -> Iterator[bytes]:
     """Return the content of a file, in chunks."""
-    return decompress(store_for(path).stream(path), path)
+    chunks = store_for(path).stream(path)
+    first = next(chunks, b"")
+    # The suffixes .snappy and .lz4 each stand for several formats.
+    codec = None if codec_of(path) == "none" else codec_by_signature(first)
+    yield from decompress(chain([first] if first else [], chunks), path, codec)
 
 
 def decompress(chunks: Iterator[bytes], path: str, codec: str | None = None) -> Iterator[bytes]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from kubereduce.cli.cat import print_file
 from kubereduce.errors import JobError
 from tests.local.formats.harness import values
 
@@ -108,3 +109,20 @@ def test_files_whose_suffixes_name_their_formats_may_share_a_folder(tmp_path):
     (tmp_path / "b.txt").write_text("line\n")
     (tmp_path / "c.csv").write_text("n\n3\n")
     assert values(tmp_path) == [{"n": 1}, {"n": 2}, "line", {"n": "3"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("000000_0", parquet()),
+        ("a.csv.parquet", parquet()),
+        ("a.parquet.txt", LINES := b'{"n":1}\n{"n":2}\n'),
+        ("a", gzip.compress(LINES)),
+        ("a.lz4", pa.compress(LINES, "lz4", asbytes=True)),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_cat_knows_a_file_by_its_signature(tmp_path, capsysbinary, name, data):
+    (tmp_path / name).write_bytes(data)
+    print_file(str(tmp_path / name))
+    assert capsysbinary.readouterr().out == LINES
