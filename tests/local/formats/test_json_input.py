@@ -118,3 +118,11 @@ def test_json_lines_does_not_set_a_whole_file_aside(tmp_path, text, advice):
     (tmp_path / "a.jsonl").write_text(text)
     with pytest.raises(JobError, match=advice):
         values(tmp_path, set_aside=print)
+
+
+@pytest.mark.parametrize(
+    ("text", "line"), [(b"[1,2,]", 1), (b"[\n1,\n2 3\n]", 3), (b"[\r\n1,\r\n?]", 3), (b"[1\n", 2)]
+)
+def test_a_syntax_error_names_its_own_line(text, line):
+    with file_of(text, "a.json") as path, pytest.raises(JobError, match=f"line {line}: "):
+        values(path)

@@ -24,6 +24,7 @@ from kubereduce.formats.input.jsonl import (
     skip_space,
     values_in,
 )
+from kubereduce.formats.input.line_reader import MAX_NUMBERED_BYTES
 from kubereduce.storage.store import CHUNK_BYTES
 
 
@@ -177,10 +178,18 @@ class _Scanner:
         self._text, self._at = "".join(parts), 0
         return len(self._text) > len(parts[0])
 
+    def _line_start(self) -> int:
+        start = offset = 0
+        for chunk in self._file.content(0, min(self._offset, MAX_NUMBERED_BYTES)):
+            if (end := max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))) >= 0:
+                start = offset + end + 1
+            offset += len(chunk)
+        return start if self._offset < MAX_NUMBERED_BYTES else self._offset
+
     def _fail(self, reason: str) -> NoReturn:
         """No record can be set aside here, since nothing tells where the next one starts."""
         raise JobError(
             f"{self._file.split.path} is cut off or not JSON at byte {self._offset} "
-            f"({self._file.line_label(self._offset + 1)}{reason}). "
+            f"({self._file.line_label(self._line_start())}{reason}). "
             "Correct it, or leave it out with input.exclude."
         )

@@ -55,7 +55,7 @@ def clip(chunks: Iterable[bytes], start: int, end: int | None = None) -> Iterato
 
 
 # A line's number costs a read of all that is before it.
-_MAX_NUMBERED_BYTES = 2**28
+MAX_NUMBERED_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -304,7 +304,7 @@ class LineInputFormat(InputFormat):
 
     def line_label(self, offset: int) -> str:
         """Return a prefix such as `line 7: ` for a message, or nothing far into a large file."""
-        if offset >= _MAX_NUMBERED_BYTES:
+        if offset >= MAX_NUMBERED_BYTES:
             return ""
         lines = frame_records(self.content(0, offset), 0, Lines(), self.split.path)
         return f"line {1 + sum(map(len, lines))}: "
