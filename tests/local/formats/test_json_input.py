@@ -126,3 +126,10 @@ def test_json_lines_does_not_set_a_whole_file_aside(tmp_path, text, advice):
 def test_a_syntax_error_names_its_own_line(text, line):
     with file_of(text, "a.json") as path, pytest.raises(JobError, match=f"line {line}: "):
         values(path)
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+def test_an_error_page_of_one_line_is_not_set_aside(name):
+    page = b'<?xml version="1.0"?><Error><Code>AccessDenied</Code></Error>'
+    with file_of(page, name) as path, pytest.raises(JobError, match="is not JSON: it starts"):
+        values(path, set_aside=print)

@@ -114,7 +114,9 @@ class JsonLinesInputFormat(LineInputFormat):
                 "Set input.format to json."
             )
         lines = [line for line in LINE_END.split(text) if line.strip()]
-        if len(lines) > 1 and not any(line.lstrip()[0] in "{[" or is_json(line) for line in lines):
+        # One line alone may be a bad record, unless it is markup such as a server's error page.
+        is_enough = len(lines) > 1 or text.lstrip().startswith("<")
+        if is_enough and not any(line.lstrip()[0] in "{[" or is_json(line) for line in lines):
             raise JobError(
                 f"{self.split.path} is not JSON: it starts with {lines[0]!r:.80}. "
                 "Set input.format to its format, or leave it out with input.exclude."
