@@ -229,3 +229,9 @@ def test_a_time_of_day_beyond_midnight_is_a_bad_record(run, tmp_path):
     clock = pa.array([1, 25 * 3_600_000], pa.int32()).view(pa.time32("ms"))
     pq.write_table(pa.table({"t": clock}), tmp_path / "a.parquet")
     assert "row 1: 't' holds 90000000" in run(PER_RECORD, inputs=[tmp_path / "a.parquet"]).error
+
+
+def test_a_column_is_not_lost_to_another_of_its_name(run, tmp_path):
+    pq.write_table(pa.table([[1], [2], [3]], ["a", "a", "b"]), source := tmp_path / "a.parquet")
+    assert "has two columns named 'a'" in run(PER_RECORD, inputs=[source]).error
+    assert run(PER_RECORD, inputs=[source], input__columns=[{"name": "b"}]).lines == ["3"]

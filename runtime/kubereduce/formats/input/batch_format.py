@@ -61,6 +61,8 @@ class BatchInputFormat(InputFormat):
 
     def _select(self, numbers: Indexes, batch: pa.RecordBatch) -> Block:
         found = dict(zip(batch.column_names, batch.columns, strict=True))
+        if len(found) < batch.num_columns:
+            self._refuse_repeated(batch.column_names)
         found |= {
             c.name: as_field(found[c.name])
             for c in self.settings.columns
@@ -74,6 +76,14 @@ class BatchInputFormat(InputFormat):
             kept = np.delete(np.arange(len(batch)), list(problems))
             numbers, columns = numbers[kept], columns.take(kept)
         return NumberedRowBlock(self.split.path, numbers, columns)
+
+    def _refuse_repeated(self, names: list[str]) -> None:
+        for name in [column.name for column in self.settings.columns] or names:
+            if names.count(name) > 1:
+                raise JobError(
+                    f"{self.split.path} has two columns named {name!r}. "
+                    "Rename one, or select only others with input.columns."
+                )
 
     @contextmanager
     def naming_damage(self) -> Iterator[None]:
