@@ -86,6 +86,8 @@ def infer_array(items: list[Any], max_bytes: float = inf, like: Any = None) -> p
     target = reduce(
         promote_types, (_scalar_type(py_type, items) for py_type in py_types), pa.null()
     )
+    if pa.types.is_decimal(target) and isinstance(like, pa.Decimal256Type):
+        target = pa.decimal256(76, target.scale)
     try:
         return pa.array(items, target)
     except (pa.ArrowException, OverflowError, UnicodeError, TypeError) as error:
@@ -225,7 +227,9 @@ def _promote_scalars(one: pa.DataType, other: pa.DataType, ints_as_floats: bool)
     if families == {"integer", "floating"} and ints_as_floats:
         return pa.float64()
     if families <= {"integer", "decimal"} and ("decimal" in families or pa.uint64() in both):
-        return pa.decimal128(38, max(getattr(dtype, "scale", 0) for dtype in both))
+        scale = max(getattr(dtype, "scale", 0) for dtype in both)
+        is_wide = any(map(pa.types.is_decimal256, both))
+        return pa.decimal256(76, scale) if is_wide else pa.decimal128(38, scale)
     if families == {"instant"} and one.tz != other.tz:
         both = pa.timestamp(one.unit, "UTC"), pa.timestamp(other.unit, "UTC")
     with suppress(pa.ArrowException):

@@ -31,6 +31,7 @@ COLUMNS = {
     "uuid": ([UUID(int=1), None, None], pa.uuid()),
     "kind": (["x", "y", "x"], pa.dictionary(pa.int32(), pa.string())),
     "price": ([Decimal("1.50"), None, Decimal(0)], pa.decimal128(12, 2)),
+    "bignumeric": ([Decimal("1.5"), None, Decimal(10**37)], pa.decimal256(76, 38)),
     "day": ([date(1, 1, 1), None, date(9999, 12, 31)], pa.date32()),
     "coarse": ([1000, None, 1], pa.timestamp("ms", "Europe/Oslo")),
     "whole": ([1000, 0, None], pa.timestamp("ns")),
