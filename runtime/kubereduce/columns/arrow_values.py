@@ -1,5 +1,6 @@
 """Take apart an Arrow array of any type, and give its values as Python's."""
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
@@ -10,6 +11,8 @@ import pyarrow as pa
 from kubereduce.columns.nanoseconds import with_nanoseconds
 
 Leaf = Callable[[pa.Array], list[Any]]
+# No dict takes lists or dicts as its keys, so such a map is a list of pairs.
+_NESTED_KEYS = re.compile(r"map<\w*(list|struct|map)\w*<")
 
 
 def leaves_of(array: pa.Array) -> Iterator[pa.Array]:
@@ -34,7 +37,7 @@ def map_entries(maps: pa.Array) -> pa.Array:
 
 def python_values(array: pa.Array) -> list[Any]:
     """A map is a dict. Arrow's own values for nanoseconds depend on whether pandas is installed."""
-    if "[ns" in (name := str(array.type)):
+    if "[ns" in (name := str(array.type)) or _NESTED_KEYS.search(name):
         return _nested_values(array, _leaf_values)
     return array.to_pylist(maps_as_pydicts="lossy") if "map<" in name else array.to_pylist()
 
@@ -99,7 +102,8 @@ def _nested_values(array: pa.Array, leaf: Leaf) -> list[Any]:
         return _nested_values(array.dictionary_decode(), leaf)
     if pa.types.is_map(dtype):
         lists = _nested_values(map_entries(array), leaf)
-        return [None if row is None else dict(each.values() for each in row) for row in lists]
+        join: Any = list if pa.types.is_nested(dtype.key_type) else dict
+        return [None if row is None else join((*each.values(),) for each in row) for row in lists]
     if hasattr(array, "value_lengths"):
         items = iter(_nested_values(array.flatten(), leaf))
         return [

@@ -73,13 +73,22 @@ def infer_array(items: list[Any], max_bytes: float = inf, like: Any = None) -> p
     if py_types & NANOSECOND_TYPES.keys():
         return _in_nanoseconds(items)
     if py_types and py_types <= {list, tuple}:
+        if isinstance(like, pa.MapType) and pa.types.is_nested(like.key_type):
+            pairs = [*chain.from_iterable(filter(None, items))]
+            with suppress(NoCommonTypeError, pa.ArrowInvalid):
+                if all(type(pair) is tuple and len(pair) == 2 for pair in pairs):
+                    return _maps(
+                        items, [k for k, _ in pairs], [v for _, v in pairs], max_bytes, like
+                    )
         inner = [*chain.from_iterable(filter(None, items))]
         values = infer_array(inner, max_bytes, getattr(like, "value_type", None))
         return pa.ListArray.from_arrays(_bounds(items), values, mask=_nulls(items))
     if py_types == {dict}:
         with suppress(NoCommonTypeError, pa.ArrowInvalid):
             if isinstance(like, pa.MapType):
-                return _maps(items, max_bytes, like)
+                present = [*filter(None, items)]
+                entries = [*chain.from_iterable(map(dict.values, present))]
+                return _maps(items, [*chain.from_iterable(present)], entries, max_bytes, like)
         return _structs(items, max_bytes, like)
     if len(py_types) > 1 and not py_types <= {int, float, Decimal}:
         raise NoCommonTypeError(" beside ".join(sorted(py_type.__name__ for py_type in py_types)))
@@ -147,12 +156,14 @@ def _nulls(items: list[Any]) -> pa.Array | None:
     return pa.array(nulls) if any(nulls := [item is None for item in items]) else None
 
 
-def _maps(items: list[Any], max_bytes: float, like: pa.MapType) -> pa.Array:
-    present = [*filter(None, items)]
-    keys = infer_array([*chain.from_iterable(present)]) if present else pa.array([], like.key_type)
-    values = [*chain.from_iterable(map(dict.values, present))]
+def _maps(
+    items: list[Any], keys: list[Any], values: list[Any], max_bytes: float, like: pa.MapType
+) -> pa.Array:
     return pa.MapArray.from_arrays(
-        _bounds(items), keys, infer_array(values, max_bytes, like.item_type), mask=_nulls(items)
+        _bounds(items),
+        infer_array(keys, max_bytes, like.key_type) if keys else pa.array([], like.key_type),
+        infer_array(values, max_bytes, like.item_type),
+        mask=_nulls(items),
     )
 
 

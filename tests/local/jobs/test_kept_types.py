@@ -39,6 +39,8 @@ COLUMNS = {
     "clock": ([1, None, 2], pa.time32("ms")),
     "span": ([1, None, 1000], pa.duration("ns")),
     "tags": ([[("a", 1)], [], [("b", None), ("c", 3)]], pa.map_(pa.string(), pa.int32())),
+    "by_list": ([[([1], 2)], [], None], pa.map_(pa.list_(pa.int8()), pa.int8())),
+    "by_struct": ([[({"a": 1}, 2)], None, []], pa.map_(pa.struct({"a": pa.int8()}), pa.int8())),
     "quiet": ([[], None, []], pa.list_(pa.string())),
     "vector": ([[0.1, 2], [3, 4], [5, 6]], pa.list_(pa.float32(), 2)),
     "times": ([[1], None, []], pa.large_list(pa.timestamp("ns"))),
@@ -223,6 +225,7 @@ def test_parquet_is_printed_as_json_lines(run, tmp_path):
     printed = b"".join(concatenate([f"{job.output}/{name}" for name in job.parts], job.output))
     first, second, _ = map(json.loads, printed.splitlines())
     assert (first["id"], first["blob"], first["tags"]) == ("1", "\\xff", {"a": 1})
+    assert first["by_struct"] == [[{"a": 1}, 2]]
     assert second["fine"] == "1970-01-01 00:00:00.000000001+00:00"
 
 
