@@ -46,6 +46,8 @@ def printable_values(array: pa.Array) -> list[Any]:
     """Bytes, and times that Python cannot hold, become text."""
 
     def printable(leaf: pa.Array) -> list[Any]:
+        if _is_broken_text(leaf):
+            leaf = leaf.cast(pa.large_binary())
         if rows_beyond_python(leaf):
             is_clock = pa.types.is_time(leaf.type)
             return leaf.cast(f"int{leaf.type.bit_width}" if is_clock else "string").to_pylist()
@@ -57,11 +59,32 @@ def printable_values(array: pa.Array) -> list[Any]:
 
 def rows_beyond_python(array: pa.Array) -> list[int]:
     """Return the rows with a time outside the years 1 to 9999, or with too long a duration."""
-    if all(map(_fits_python, leaves_of(array))):
+    return _rows_with(array, lambda leaf: not _fits_python(leaf))
+
+
+def rows_with_broken_text(array: pa.Array) -> list[int]:
+    """Return the rows with a string that is not UTF-8, which no reader of Arrow's looks for."""
+    return _rows_with(array, _is_broken_text)
+
+
+def _rows_with(array: pa.Array, has_flaw: Callable[[pa.Array], bool]) -> list[int]:
+    if not any(map(has_flaw, leaves_of(array))):
         return []
     if not (half := len(array) // 2):
         return [0]
-    return rows_beyond_python(array[:half]) + [half + n for n in rows_beyond_python(array[half:])]
+    later = _rows_with(array[half:], has_flaw)
+    return _rows_with(array[:half], has_flaw) + [half + row for row in later]
+
+
+def _is_broken_text(leaf: pa.Array) -> bool:
+    if pa.types.is_dictionary(leaf.type):
+        return _is_broken_text(leaf.dictionary.take(leaf.indices.unique()))
+    try:
+        if leaf.type in (pa.string(), pa.large_string()):
+            leaf.validate(full=True)
+    except pa.ArrowInvalid:
+        return True
+    return False
 
 
 def in_microseconds(dtype: pa.DataType) -> pa.DataType:

@@ -239,3 +239,20 @@ def test_a_column_is_not_lost_to_another_of_its_name(run, tmp_path):
     pq.write_table(pa.table([[1], [2], [3]], ["a", "a", "b"]), source := tmp_path / "a.parquet")
     assert "has two columns named 'a'" in run(PER_RECORD, inputs=[source]).error
     assert run(PER_RECORD, inputs=[source], input__columns=[{"name": "b"}]).lines == ["3"]
+
+
+@pytest.mark.parametrize("layout", ["plain", "dictionary", "list"])
+def test_a_string_that_is_not_utf8_is_a_bad_record_outside_batches(run, tmp_path, layout):
+    texts = pa.array([b"a", b"\xff", b"c"]).view(pa.string())
+    column = {
+        "dictionary": texts.dictionary_encode(),
+        "list": pa.ListArray.from_arrays(range(4), texts),
+    }
+    pq.write_table(pa.table({"s": column.get(layout, texts)}), source := tmp_path / "a.parquet")
+    assert "row 1: 's' is not UTF-8" in run(PER_RECORD, inputs=[source]).error
+    job = run("def mapper(n, _): yield n, None", inputs=[source], input__maxBadRecords=1)
+    assert job.lines == ["0", "2"]
+    job = run(IN_BATCHES, inputs=[source], output__format="parquet")
+    assert b"xff" in b"".join(
+        concatenate([f"{job.output}/{name}" for name in job.parts], job.output)
+    )

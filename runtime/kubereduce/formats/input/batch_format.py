@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
+from kubereduce.columns.arrow_values import rows_with_broken_text
 from kubereduce.columns.buffers import Indexes
 from kubereduce.columns.convert import as_field
 from kubereduce.errors import JobError
@@ -26,6 +27,14 @@ from kubereduce.formats.input.projection import check_present, select
 @dataclass(frozen=True)
 class NumberedRowBlock(RowBlock):
     unit: ClassVar[Unit] = "row"
+
+    def beyond_python(self) -> dict[int, tuple[str, str]]:
+        found = super().beyond_python()
+        for name, column in zip(self.columns.column_names, self.columns, strict=True):
+            for row in rows_with_broken_text(column):
+                problem = f"{name!r} is not UTF-8 text. Give it the type bytes in input.columns."
+                found[row] = problem, self.text_of(row)
+        return found
 
 
 class BatchInputFormat(InputFormat):
