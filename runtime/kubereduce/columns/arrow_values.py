@@ -35,6 +35,33 @@ def map_entries(maps: pa.Array) -> pa.Array:
     return maps.cast(pa.list_(pa.struct([maps.type.key_field, maps.type.item_field])))
 
 
+def without_views(array: pa.Array) -> pa.Array:
+    """Return views at any depth in the usual layouts, since Arrow cannot take rows from them."""
+    dtype, types = array.type, pa.types
+    if "_view" not in str(dtype):
+        return array
+    if dtype in (pa.string_view(), pa.binary_view()):
+        return array.cast(pa.string() if dtype == pa.string_view() else pa.binary())
+    if types.is_dictionary(dtype):
+        return pa.DictionaryArray.from_arrays(array.indices, without_views(array.dictionary))
+    nulls = array.is_null() if array.null_count else None
+    if types.is_struct(dtype):
+        children = [*map(without_views, array.flatten())]
+        fields = [f.with_type(child.type) for f, child in zip(dtype, children, strict=True)]
+        return pa.StructArray.from_arrays(children, fields=fields, mask=nulls)
+    if not hasattr(array, "value_lengths"):
+        return array
+    lists = map_entries(array) if types.is_map(dtype) else array
+    lengths = lists.value_lengths().fill_null(0).to_numpy()
+    bounds = pa.array(np.cumsum(np.insert(lengths, 0, 0)), pa.int32())
+    items = without_views(lists.flatten())
+    if types.is_map(dtype):
+        return pa.MapArray.from_arrays(bounds, *items.flatten(), mask=nulls)
+    field = dtype.value_field.with_type(items.type)
+    lists = pa.ListArray.from_arrays(bounds, items, pa.list_(field), mask=nulls)
+    return lists.cast(pa.list_(field, dtype.list_size)) if hasattr(dtype, "list_size") else lists
+
+
 def python_values(array: pa.Array) -> list[Any]:
     """A map is a dict. Arrow's own values for nanoseconds depend on whether pandas is installed."""
     if "[ns" in (name := str(array.type)) or _NESTED_KEYS.search(name):

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kubereduce.columns.arrow_values import in_microseconds, python_values
+from kubereduce.columns.arrow_values import in_microseconds, python_values, without_views
 from kubereduce.columns.buffers import mask_of
 from kubereduce.columns.structs import StructSpec, dicts_of, struct_base
 
@@ -191,11 +191,9 @@ def _decoded(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Return one array in the plainest of Arrow's layouts for its values."""
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    dtype, types = array.type, pa.types
-    if types.is_dictionary(dtype):
+    dtype = (array := without_views(array)).type
+    if pa.types.is_dictionary(dtype):
         # Only the values in use are converted, since a slice keeps its whole dictionary.
-        if types.is_string_view(dtype.value_type) or types.is_binary_view(dtype.value_type):
-            return _decoded(array.dictionary).take(array.indices)  # Arrow cannot take from these.
         return _decoded(array.dictionary_decode())
     return array if plain_layout(dtype) == dtype else array.cast(plain_layout(dtype))
 

@@ -256,3 +256,33 @@ def test_a_string_that_is_not_utf8_is_a_bad_record_outside_batches(run, tmp_path
     assert b"xff" in b"".join(
         concatenate([f"{job.output}/{name}" for name in job.parts], job.output)
     )
+
+
+VIEWS = pa.table(
+    {
+        "id": ["1", "x", "3"],
+        "text": pa.array(["a", None, "c"], pa.string_view()),
+        "texts": pa.array([["a"], None, []], pa.list_(pa.string_view())),
+        "blob": pa.array([{"b": b"x"}, None, {"b": None}], pa.struct({"b": pa.binary_view()})),
+        "names": pa.array([[("a", "b")], None, []], pa.map_(pa.string(), pa.string_view())),
+        "numbers": pa.array([[1], None, [2, 3]], pa.list_view(pa.int8())),
+    }
+)
+
+
+@pytest.mark.parametrize("code", [PER_RECORD, IN_BATCHES])
+def test_views_are_copied_sampled_and_set_aside(run, tmp_path, code):
+    def copy(**settings):
+        job = run(code, inputs=[source], output__format="parquet", **settings)
+        return pa.concat_tables(pq.read_table(f"{job.output}/{name}") for name in job.parts)
+
+    with pq.ParquetWriter(source := tmp_path / "in.parquet", VIEWS.schema) as writer:
+        for _ in range(400):
+            writer.write_table(VIEWS)
+    found = copy()
+    assert found.to_pylist() == VIEWS.to_pylist() * 400
+    assert found["text"].type == pa.string_view()
+    assert len(copy(output__totalOrder=True, reducers=2)) == 1200
+    columns = [{"name": "id", "type": "int"}, {"name": "text"}, {"name": "texts"}]
+    found = copy(input__columns=columns, input__maxBadRecords=400)
+    assert found["text"].to_pylist() == ["a", "c"] * 400

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from kubereduce.columns.arrow_values import rows_with_broken_text
+from kubereduce.columns.arrow_values import rows_with_broken_text, without_views
 from kubereduce.columns.buffers import Indexes
 from kubereduce.columns.convert import as_field
 from kubereduce.errors import JobError
@@ -59,6 +59,8 @@ class BatchInputFormat(InputFormat):
 
     def read(self, mask: SampleMask | None = None) -> Iterator[Block]:
         for numbers, batch in self._explained_batches():
+            if "_view" in str(batch.schema.types):
+                batch = pa.record_batch([*map(without_views, batch.columns)], batch.column_names)
             if mask:
                 keep = mask(len(batch))
                 numbers, batch = numbers[keep], batch.filter(keep)

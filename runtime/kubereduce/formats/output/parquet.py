@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kubereduce.columns.arrow_values import printable_values
+from kubereduce.columns.arrow_values import printable_values, without_views
 from kubereduce.columns.sizes import row_sizes
 from kubereduce.errors import JobError
 from kubereduce.formats.casting import arrow_type
@@ -72,7 +72,7 @@ class ParquetOutputFormat(ColumnarOutputFormat):
         return pa.StructArray.from_arrays(columns, fields=declared)
 
     def file_type(self, dtype: pa.StructType) -> pa.StructType:
-        original = pa.struct(self._originals.values())
+        original = pa.struct(map(_writable, self._originals.values()))
         return super().file_type(complete_type(dtype if dtype.num_fields else original, original))
 
     def write_rows(self, file: SinkFile, dtype: pa.StructType, batches: Iterable[pa.Array]) -> None:
@@ -105,6 +105,13 @@ class ParquetOutputFormat(ColumnarOutputFormat):
             for batch in self.read_rows(path, pa.struct([])):
                 rows = printable_values(batch.to_struct_array())
                 yield b"".join(as_json(dict(partition) | row) + b"\n" for row in rows)
+
+
+def _writable(field: pa.Field) -> pa.Field:
+    """Arrow cannot write many rows of views that lie inside other types."""
+    if field.type.num_fields and "_view" in str(field.type):
+        return field.with_type(without_views(pa.nulls(0, field.type)).type)
+    return field
 
 
 class _RowGroups:
