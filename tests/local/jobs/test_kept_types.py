@@ -286,3 +286,16 @@ def test_views_are_copied_sampled_and_set_aside(run, tmp_path, code):
     columns = [{"name": "id", "type": "int"}, {"name": "text"}, {"name": "texts"}]
     found = copy(input__columns=columns, input__maxBadRecords=400)
     assert found["text"].to_pylist() == ["a", "c"] * 400
+
+
+@pytest.mark.parametrize("code", [PER_RECORD, IN_BATCHES, REDUCED])
+@pytest.mark.parametrize(("reducers", "split_size"), [(0, "1Mi"), (1, 1)])
+def test_a_table_that_gained_a_column_keeps_its_types(run, tmp_path, code, reducers, split_size):
+    old = pa.table({"id": pa.array([1], pa.int32()), "share": pa.array([0.1], pa.float32())})
+    new = old.append_column("added", pa.array([1], pa.int8()))
+    pq.write_table(old, tmp_path / "old.parquet")
+    pq.write_table(new, tmp_path / "new.parquet")
+    settings = {"output__format": "parquet", "reducers": reducers, "input__splitSize": split_size}
+    job = run(code, inputs=[tmp_path / "old.parquet", tmp_path / "new.parquet"], **settings)
+    found = pa.concat_tables(pq.read_table(f"{job.output}/{name}") for name in job.parts)
+    assert (found.schema, found["added"].to_pylist()) == (new.schema, [None, 1])

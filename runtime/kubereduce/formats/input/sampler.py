@@ -1,5 +1,6 @@
 """The sampler looks at a little of the input: its keys for a total order, or its schema."""
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -64,12 +65,16 @@ def sample_blocks(
 
 
 def sample_schema(splits: list[InputSplit], settings: Input) -> pa.Schema | None:
-    """Return the columns that the job reads, as far as a few files and its settings declare."""
+    """Return the columns that the job reads, as far as a few files and its settings declare.
+
+    If the files differ, the metadata `lacking` lists the columns that each kind of file lacks.
+    """
     files = [*{file.path: file for split in splits for file in split}.values()]
     chosen = files[:: len(files) // _FILES_FOR_A_SCHEMA + 1] + files[-1:]
     found: dict[str, pa.Field] = {}
-    for schema in prefetch_map(lambda file: open_file(file, settings).schema(), chosen):
-        for field in schema or ():
+    schemas = [*filter(None, prefetch_map(lambda file: open_file(file, settings).schema(), chosen))]
+    for schema in schemas:
+        for field in schema:
             with suppress(NoCommonTypeError):
                 known = pa.struct([found.get(field.name, field)])
                 found[field.name] = promote_types(known, pa.struct([field]), False).field(0)
@@ -77,7 +82,12 @@ def sample_schema(splits: list[InputSplit], settings: Input) -> pa.Schema | None
         pa.field(c.name, arrow_type(c.type)) if c.type else found.get(c.name, (c.name, pa.null()))
         for c in settings.columns
     ]
-    return pa.schema(fields) if (fields := selected or [*found.values()]) else None
+    if not (merged := pa.schema(selected or found.values())):
+        return None
+    shared = found.keys() & merged.names
+    kinds = {tuple((f.name, f.type) for f in each if f.name in shared) for each in schemas}
+    lacking = sorted(sorted(shared - dict(kind).keys()) for kind in kinds)
+    return merged.with_metadata({"lacking": json.dumps(lacking)}) if len(kinds) > 1 else merged
 
 
 def _probe(file: InputFormat, split: FileSplit, at: int, stands_for: float) -> WeightedBlock | None:

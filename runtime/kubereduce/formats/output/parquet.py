@@ -1,5 +1,6 @@
 """Parquet is written in row groups whose bounds depend on the rows alone."""
 
+import json
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
@@ -37,6 +38,15 @@ class ParquetOutputFormat(ColumnarOutputFormat):
         others = {c.name for c in self.output.columns if c.type} | {*self.output.partition_by}
         return {field.name: field for field in schema if field.name not in others}
 
+    @cached_property
+    def _whole_rows(self) -> list[set[str]]:
+        """Return the columns of each kind of file in the input, whose schema may have evolved."""
+        assert self.input_schema
+        metadata = unpack_schema(self.input_schema.packed).metadata or {}
+        return [
+            self._originals.keys() - each for each in json.loads(metadata.get(b"lacking", "[[]]"))
+        ]
+
     def check(self) -> None:
         if self.output.compression in ("bzip2", "xz"):
             raise JobError(
@@ -65,9 +75,12 @@ class ParquetOutputFormat(ColumnarOutputFormat):
 
     def encode_rows(self, fields: dict[str, pa.Array], count: int) -> pa.Array:
         # A sum that only shares a column's name should not get that column's width.
-        if not (self.input_schema and fields and self._originals.keys() <= fields.keys()):
+        if not (
+            self.input_schema and fields and any(map(set(fields).issuperset, self._whole_rows))
+        ):
             return super().encode_rows(fields, count)
-        narrow = self.input_schema.is_per_record
+        # Batches of different types meet as Python's values too.
+        narrow = self.input_schema.is_per_record or len(self._whole_rows) > 1
         columns, declared = restore_fields(fields, self._originals.values(), narrow)
         return pa.StructArray.from_arrays(columns, fields=declared)
 
