@@ -126,3 +126,10 @@ def test_cat_knows_a_file_by_its_signature(tmp_path, capsysbinary, name, data):
     (tmp_path / name).write_bytes(data)
     print_file(str(tmp_path / name))
     assert capsysbinary.readouterr().out == LINES
+
+
+@pytest.mark.parametrize("text", ['{"a":1,"b":2}\n{"a":1,"b":3}\n', '[\n  {"a": 1}\n]'])
+def test_json_is_no_header_of_csv(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(JobError, match="starts like JSON"):
+        values(tmp_path, set_aside=print)

@@ -27,6 +27,7 @@ from kubereduce.spec.io import Input
 
 _DELIMITERS = ",;\t"
 _CTRL_A = "\x01"
+_JSON_OBJECT = re.compile(rb'\[?\s*\{\s*"[^"\n]*"\s*:')
 _ROWS_TO_COMPARE = 20
 _BYTES_TO_COMPARE = 2**16
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
@@ -89,6 +90,11 @@ def read_dialect(chunks: Iterator[bytes], path: str, settings: Input) -> CsvDial
     top = _read_top(chunks, path, settings)
     if not top.data:
         return CsvDialect(CsvSyntax(","), [], top.offset)
+    if settings.csv.header and _JSON_OBJECT.match(top.data):
+        raise JobError(
+            f"{top.where} starts like JSON, and not like CSV. Set input.format to json, or leave "
+            "the file out with input.exclude."
+        )
     syntax, where = top.syntax(settings.csv.delimiter or _find_delimiter(top)), top.where
     width, end = next(top.rows(syntax.delimiter))
     first = top.text(top.data[:end], "replace")
