@@ -1,7 +1,7 @@
-"""python -m benchmarks [compare|growth|scenarios] [--megabytes N] [--runs N] [--only REGEX]
+"""python -m benchmarks [SUITE] [--megabytes N] [--runs N] [--only REGEX]
 
-Each prints tables for docs/performance.md. Run them on a quiet machine with two cores, or under
-`taskset -c 0,1`. `compare` needs a JDK, 17 or newer.
+Each suite prints tables for docs/performance.md. Run them on a quiet machine with two cores, or
+under `taskset -c 0,1`. `compare` and `everyday` need a JDK, 17 or newer.
 """
 
 import argparse
@@ -19,7 +19,7 @@ compileall.compile_dir(Path(__file__).parents[1] / "runtime", quiet=1)
 
 parser = argparse.ArgumentParser(usage=__doc__)
 parser.add_argument(
-    "suite", nargs="?", default="compare", choices=["compare", "growth", "scenarios"]
+    "suite", nargs="?", default="compare", choices=["compare", "everyday", "growth", "scenarios"]
 )
 parser.add_argument("--megabytes", type=int, default=256)
 parser.add_argument("--runs", type=int, default=3)

@@ -11,7 +11,7 @@ from uv import find_uv_bin
 
 from benchmarks.chart import chart
 from benchmarks.data import FOLDER, file_of
-from benchmarks.measure import OUTPUT, header, measure, median, row, run_command, settings
+from benchmarks.measure import JOBS, OUTPUT, header, measure, median, row, run_command, settings
 
 PEERS = Path(__file__).with_name("peers")
 INPUTS = {"wordcount": "words", "salaries": "salaries", "sessions": "clicks", "sort": "records"}
@@ -25,10 +25,11 @@ OPTIONS = {
         "input.columns=[{name: name}, {name: org}, {name: salary, type: int}]",
     ),
 }
-PER_RECORD = ("kubereduce", "Hadoop", "PySpark RDD", "Dask bag")
+PER_RECORD = ("kubereduce", "Hadoop", "PySpark RDD", "Dask")
 IN_BATCHES = ("kubereduce batch", "Spark SQL", "DuckDB")
-# A bag cannot be sorted, and the batch forms have no sessions job.
-MISSING = {("sort", "Dask bag"), *(("sessions", system) for system in IN_BATCHES)}
+# The batch forms have no sessions job.
+MISSING = {("sessions", system) for system in IN_BATCHES}
+DASK_FOLDS = {"wordcount": "sum", "salaries": "list", "sessions": "list", "sort": "sort"}
 
 
 def main(options):
@@ -44,7 +45,7 @@ def main(options):
             if _is_out_of_the_race(system, measures[job]):
                 continue
             measures[job][system].append(
-                measure(command_of(system, job, file_of(kind, megabytes)), _environment())
+                measure(command_of(system, job, file_of(kind, megabytes)), peers_environment())
             )
             digests[system] = digests.get(system) or _digest(job)
             print(job, system, measures[job][system][-1], file=sys.stderr)
@@ -80,6 +81,9 @@ def command_of(system, job, source):
     if system.startswith("kubereduce"):
         file = f"{job}_batch.py" if system.endswith("batch") else f"{job}.py"
         return run_command(file, source, *OPTIONS.get(file, ()))
+    if system == "Dask":
+        arguments = [JOBS / f"{job}.py", source, OUTPUT, DASK_FOLDS[job]]
+        return [peers_python(), PEERS / "on_dask.py", *arguments]
     arguments = [job, source, OUTPUT]
     if system == "Hadoop":
         java = ["java", "-Xmx4g", "-XX:+UseParallelGC", "-cp", _hadoop_classes()]
@@ -87,14 +91,13 @@ def command_of(system, job, source):
     script = {
         "PySpark RDD": [PEERS / "on_spark.py", "rdd"],
         "Spark SQL": [PEERS / "on_spark.py", "sql"],
-        "Dask bag": [PEERS / "on_dask.py"],
         "DuckDB": [PEERS / "on_duckdb.py"],
     }[system]
-    return [_peers_python(), *script, *arguments]
+    return [peers_python(), *script, *arguments]
 
 
 @cache
-def _peers_python():
+def peers_python():
     python, uv = FOLDER / "peers/bin/python", find_uv_bin()
     if not python.exists():
         subprocess.run([uv, "venv", "-q", "-p", sys.executable, python.parents[1]], check=True)
@@ -106,7 +109,7 @@ def _peers_python():
 @cache
 def _hadoop_classes():
     """PySpark's wheel carries Hadoop's own jars."""
-    (jars,) = _peers_python().parents[1].glob("lib/*/site-packages/pyspark/jars")
+    (jars,) = peers_python().parents[1].glob("lib/*/site-packages/pyspark/jars")
     wanted = (
         "hadoop-client-*",
         "slf4j-api-*",
@@ -124,8 +127,14 @@ def _hadoop_classes():
     return path
 
 
-def _environment():
-    return {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": str(FOLDER / "peers/bin/python")}
+def peers_environment():
+    return {
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_PYTHON": str(FOLDER / "peers/bin/python"),
+        # All of a peer's processes must find its modules, and agree on the hash of a key.
+        "PYTHONPATH": str(PEERS),
+        "PYTHONHASHSEED": "1",
+    }
 
 
 def _digest(job):

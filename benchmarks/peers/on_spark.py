@@ -3,22 +3,10 @@
 import sys
 from operator import add
 
-from pyspark import SparkConf, SparkContext
+from spark_context import start
 
 form, job, source, output = sys.argv[1:]
-conf = SparkConf().setMaster("local[2]").setAppName(job)
-conf.setAll(
-    [
-        ("spark.ui.enabled", "false"),
-        ("spark.ui.showConsoleProgress", "false"),
-        ("spark.driver.host", "127.0.0.1"),
-        ("spark.driver.memory", "4g"),
-        ("spark.python.worker.memory", "2g"),
-        ("spark.sql.shuffle.partitions", "2"),
-        ("spark.hadoop.fs.local.block.size", str(128 * 2**20)),
-    ]
-)
-spark = SparkContext(conf=conf)
+spark = start(job)
 
 
 def salary(line):
