@@ -308,6 +308,10 @@ spec:
                     type: object
                     additionalProperties:
                       type: string
+                  compile:
+                    description: False runs every function in the interpreter.
+                    type: boolean
+                    default: true
                 x-kubernetes-validations:
                 - rule: '[has(self.inline), has(self.configMap), has(self.path)].exists_one(set, set)
                     ? !(has(self.inline) && has(self.module)) : has(self.module) && !has(self.inline)

@@ -46,6 +46,8 @@ class TaskResult(Document):
     output_bytes: Annotated[int, Field(alias="handedBytes")] = 0
     # For each of a reducer's largest groups, this has the key's repr and the number of values.
     heaviest_keys: list[tuple[str, int]] = []
+    # This says, for each of the step's functions, whether it was compiled or why not.
+    notes: dict[str, str] = {}
 
 
 class AttemptRecord(Document):

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from importlib.resources import files
 
@@ -41,6 +41,7 @@ def render(timeline: JobTimeline) -> str:
             (step, spans, _heaviest(spans))
             for step, spans in timeline.winners(Phase.REDUCE).items()
         ],
+        notes=_notes(timeline),
         failures=[(span, _end_of_log(timeline, span)) for span in failures],
         own_counters={name: counters[name] for name in sorted(counters.keys() - BUILT_IN)},
         counters={name: counters[name] for name in BUILT_IN if counters.get(name)},
@@ -68,6 +69,19 @@ def _lanes(spans: list[Span]) -> list[list[Span]]:
         lanes[lane := heapq.heappop(free)].append(span)
         heapq.heappush(busy, (span.end, lane))
     return lanes
+
+
+def _notes(timeline: JobTimeline) -> list[tuple[tuple[int, str, str], int]]:
+    """Count the tasks that say the same about one of a step's functions."""
+    notes = Counter(
+        (step + 1, role, note)
+        for phase in (Phase.MAP, Phase.REDUCE)
+        for step, spans in timeline.winners(phase).items()
+        for span in spans
+        for role, note in span.result.notes.items()
+        if (role == "reducer") == (phase == Phase.REDUCE)
+    )
+    return sorted(notes.items())
 
 
 def _heaviest(reducers: list[Span]) -> list[tuple[str, int, Span]]:

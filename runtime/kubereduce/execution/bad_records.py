@@ -54,6 +54,7 @@ class BadRecords:
 
     def reject(self, block: Block, index: int, value: Any, reason: object) -> None:
         self.rejected += 1
+        value = block.whole_record(index, value)
         text = value if isinstance(value, str) else repr(value)
         self.set_aside(
             BadRecord(block.path, block.position(index), block.unit, headline(reason), text)

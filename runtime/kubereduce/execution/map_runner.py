@@ -3,6 +3,7 @@
 import pickle
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from operator import length_hint
 from typing import IO, Any
@@ -11,6 +12,8 @@ import numpy as np
 
 from kubereduce import counters, heartbeat
 from kubereduce.columns import Pairs
+from kubereduce.columns.buffers import Indexes
+from kubereduce.compiler.vectors import Objects, Vector, of_array, of_column
 from kubereduce.errors import (
     CodeError,
     JobError,
@@ -22,9 +25,11 @@ from kubereduce.errors import (
 from kubereduce.execution.bad_records import BadRecords
 from kubereduce.execution.batch_mapper import map_batch
 from kubereduce.execution.collector import Collector
+from kubereduce.execution.compiled import Batch, CompiledRunner
 from kubereduce.execution.user_errors import InputGuard, headline, user_code_errors
 from kubereduce.execution.yielded import as_generator, as_pair, size_of_key, snapshot_with_size
 from kubereduce.formats.input.format import Block
+from kubereduce.formats.input.jsonl import JsonBlock
 from kubereduce.job.context import context
 from kubereduce.job.step import Step
 
@@ -38,9 +43,9 @@ class MapRunner:
         # How far this has got tells the current record, at no cost for each.
         self._unread: Iterator[Any] | None = None
 
-    def run(self, step: Step) -> Iterator[Pairs]:
+    def run(self, step: Step, runner: CompiledRunner) -> Iterator[Pairs]:
         try:
-            yield from self._run(step)
+            yield from self._run(step, runner)
         except CodeError as error:
             error.is_of_a_record = bool(step.mapper) and _could_be_set_aside(error.__cause__)
             if self._block and self._unread:
@@ -51,10 +56,10 @@ class MapRunner:
         context.on_reject = None
         self._bad.check()
 
-    def _run(self, step: Step) -> Iterator[Pairs]:
+    def _run(self, step: Step, runner: CompiledRunner) -> Iterator[Pairs]:
         with user_code_errors(self._place, self._blocks):
             if step.mapper:
-                yield from self._by_record(as_generator(step.mapper, "mapper"))
+                yield from self._by_record(as_generator(step.mapper, "mapper"), runner)
             elif step.split_mapper:
                 yield from self._by_split(as_generator(step.split_mapper, "split_mapper"))
             elif step.batch_mapper:
@@ -63,13 +68,22 @@ class MapRunner:
             else:
                 yield from (block.pairs() for block in self._each_block())
 
-    def _by_record(self, mapper: Callable[[Any, Any], Iterator[Any]]) -> Iterator[Pairs]:
-        collector = Collector("mapper", self._to_output)
+    def _by_record(
+        self, mapper: Callable[[Any, Any], Iterator[Any]], runner: CompiledRunner
+    ) -> Iterator[Pairs]:
         context.on_reject = self._set_aside
         if self._bad.are_allowed:
             mapper = self._all_or_nothing(mapper)
+
+        def interpret(block: Block, rows: Indexes | None) -> Iterator[Iterator[Any]]:
+            self._block = block if rows is None else block.take(rows)
+            return map(mapper, *self._records(self._block))
+
         for block in self._each_block():
-            yield from collector.batches(chain.from_iterable(map(mapper, *self._records(block))))
+            weights = np.ones(len(block), np.int64)
+            yield from runner.run(
+                Batch(partial(_vectors, block), weights, partial(interpret, block))
+            )
 
     def _by_split(self, split_mapper: Callable[[Any], Iterator[Any]]) -> Iterator[Pairs]:
         context.on_reject = self._set_aside
@@ -143,6 +157,13 @@ class MapRunner:
             return ""
         where = "in the batch from" if self._unread is None else "at"
         return f"{block.path} {where} {block.unit} {block.position(self._index())}"
+
+
+def _vectors(block: Block) -> list[Vector]:
+    if isinstance(block, JsonBlock):
+        return [of_array(block.positions), Objects(block.rows)]
+    pairs = block.pairs()
+    return [of_column(pairs.keys), of_column(pairs.values)]
 
 
 def _could_be_set_aside(error: BaseException | None) -> bool:

@@ -25,6 +25,10 @@ class Program(ABC):
     is_per_record = False
     # With lazy output, a task that has no pairs writes no part.
     has_lazy_output = False
+    # These are the only fields of a record that the mapper looks at, if that is known.
+    used_fields: frozenset[str] | None = None
+    # This says, for each of the job's functions, whether it is compiled or why not.
+    notes: dict[str, str] = {}
 
     def part_name(self, task: Task) -> str:
         return f"part-{task.phase[0]}-{task.task_index:05}"

@@ -2,21 +2,29 @@
 
 import reprlib
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, starmap
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
 
 from kubereduce.columns import Pairs, map_column
+from kubereduce.compiler.effects import PureFunction
+from kubereduce.compiler.function import compile_function
+from kubereduce.compiler.source import NotCompilableError, Source
+from kubereduce.compiler.usage import integer_fold, used_fields, yields_only_integers
 from kubereduce.errors import MisuseError
 from kubereduce.execution.bad_records import BadRecords
 from kubereduce.execution.collector import Collector
+from kubereduce.execution.compiled import COMPILED, CompiledRunner, interpreted_since
 from kubereduce.execution.grouping import GroupStream, Values, apply_group_key, check_group_order
 from kubereduce.execution.map_runner import MapRunner
 from kubereduce.execution.program import Program
+from kubereduce.execution.reduce_runner import ReduceRunner
 from kubereduce.execution.user_errors import InputGuard, user_code_errors
 from kubereduce.execution.yielded import as_generator, as_pair
 from kubereduce.formats.input.format import Block
+from kubereduce.job import aggregates
 from kubereduce.job.aggregates import Aggregate
 from kubereduce.job.step import Step
 from kubereduce.shuffle.groups import Groups, group_sorted, group_unsorted
@@ -24,35 +32,69 @@ from kubereduce.shuffle.key_columns import distinct, is_canonical
 from kubereduce.shuffle.key_encoding import canonical_key, encode_key
 from kubereduce.shuffle.sort_buffer import dictionary_batches
 
+_COMPILABLE = ("mapper", "combiner", "reducer")
+
 
 class PythonProgram(Program):
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: Step, compiles: bool = False) -> None:
         self._step = step
         self._aggregate = step.reducer if isinstance(step.reducer, Aggregate) else None
-        self.combines = bool(step.combiner or self._aggregate)
+        self.notes: dict[str, str] = {}
+        roles = [role for role in _COMPILABLE if compiles and getattr(step, role)]
+        self._compiled = {role: self._compile(role) for role in roles}
+        self._combiner = self._aggregate or step.combiner or self._exact_combiner()
+        self.combines = bool(self._combiner)
+        if compiles and step.mapper:
+            with suppress(NotCompilableError, IndexError):
+                source = Source(step.mapper)
+                self.used_fields = used_fields(source, source.parameters[1])
         self.has_optional_combiner = not self._aggregate and bool(step.combiner)
         self.supports_total_order = not step.partition_key
         self.reducers = step.reducers
         reducer = None if self._aggregate else step.reducer or step.partition_reducer
         self.is_per_record = bool(step.mapper or step.split_mapper or reducer)
 
+    def _compile(self, role: str) -> PureFunction | None:
+        if isinstance(function := getattr(self._step, role), Aggregate):
+            return None
+        try:
+            compiled = compile_function(function, role)
+        except NotCompilableError as reason:
+            self.notes[role] = interpreted_since(reason)
+            return None
+        self.notes[role] = COMPILED
+        return compiled
+
+    def _exact_combiner(self) -> Aggregate | None:
+        """Return a combiner that the job did not ask for, if it cannot change the answer."""
+        mapper, reducer = self._compiled.get("mapper"), self._compiled.get("reducer")
+        fold = mapper and reducer and yields_only_integers(mapper) and integer_fold(reducer)
+        return getattr(aggregates, fold) if fold else None
+
+    def _runner(self, role: str, to_output: bool) -> CompiledRunner:
+        return CompiledRunner(self._compiled.get(role), role, to_output, self.notes)
+
     def map(self, blocks: Iterator[Block], bad: BadRecords, to_output: bool) -> Iterator[Pairs]:
-        return MapRunner(blocks, bad, to_output).run(self._step)
+        return MapRunner(blocks, bad, to_output).run(self._step, self._runner("mapper", to_output))
 
     def combiner_batches(self, batches: Iterable[Pairs], budget: int) -> Iterator[Pairs]:
         return dictionary_batches(batches, budget)
 
     def combine(self, pairs: Pairs) -> Iterator[Pairs]:
-        combiner = self._aggregate or self._step.combiner
+        combiner = self._combiner
         assert combiner
         if isinstance(combiner, Aggregate):
             with user_code_errors():
                 yield combiner.combine(pairs)
             return
-        groups = GroupStream(group_unsorted(pairs))
-        combined = _keeping_keys(as_generator(combiner, "combiner"), iter(groups))
-        with user_code_errors(groups.place):
-            yield from Collector("combiner", to_output=False).batches(combined)
+        function = partial(_keeping_key, as_generator(combiner, "combiner"))
+        runner = ReduceRunner(function, group_unsorted(pairs), self._combiner_runner)
+        with user_code_errors(runner.place):
+            yield from runner.run()
+
+    @cached_property
+    def _combiner_runner(self) -> CompiledRunner:
+        return self._runner("combiner", to_output=False)
 
     def group_keys(self, keys: pa.Array) -> pa.Array:
         if not self._step.group_key:
@@ -78,13 +120,16 @@ class PythonProgram(Program):
     def reduce(self, batches: Iterator[Groups], to_output: bool) -> Iterator[Pairs]:
         step = self._step
         upstream = InputGuard(batches)
+        if step.reducer and not self._aggregate:
+            function = as_generator(step.reducer, "reducer")
+            runner = ReduceRunner(function, upstream, self._runner("reducer", to_output))
+            with user_code_errors(runner.place, upstream):
+                yield from runner.run()
+            return
         groups = GroupStream(upstream)
         with user_code_errors(groups.place, upstream):
             if self._aggregate:
                 yield from self._aggregate.reduce(upstream)
-            elif step.reducer:
-                pairs = chain.from_iterable(starmap(as_generator(step.reducer, "reducer"), groups))
-                yield from Collector("reducer", to_output).batches(pairs)
             elif step.partition_reducer:
                 whole = as_generator(step.partition_reducer, "partition_reducer")(groups.expiring())
                 yield from Collector("partition_reducer", to_output).batches(whole)
@@ -97,16 +142,13 @@ def _on_canonical_keys(function: Callable[[Any], Any], keys: pa.Array) -> Callab
     return function if is_canonical(keys) else lambda key: function(canonical_key(key))
 
 
-def _keeping_keys(
-    combiner: Callable[..., Iterator[Any]], groups: Iterator[tuple[Any, Values]]
-) -> Iterator[Any]:
-    for key, values in groups:
-        for pair in combiner(key, values):
-            if type(pair) is not tuple or len(pair) != 2 or pair[0] is not key:
-                new_key, value = as_pair(pair, "combiner")
-                if encode_key(new_key) != encode_key(key):
-                    raise MisuseError(
-                        f"a combiner must keep its key, but it gave {reprlib.repr(new_key)}"
-                    )
-                pair = key, value
-            yield pair
+def _keeping_key(combiner: Callable[..., Iterator[Any]], key: Any, values: Values) -> Iterator[Any]:
+    for pair in combiner(key, values):
+        if type(pair) is not tuple or len(pair) != 2 or pair[0] is not key:
+            new_key, value = as_pair(pair, "combiner")
+            if encode_key(new_key) != encode_key(key):
+                raise MisuseError(
+                    f"a combiner must keep its key, but it gave {reprlib.repr(new_key)}"
+                )
+            pair = key, value
+        yield pair

@@ -27,6 +27,7 @@ class Code(Model):
         default=[], description="Side files for the working folder; `PATH#NAME` renames one."
     )
     params: dict[str, str] = Field(default={}, description="Strings for `context.params`.")
+    compile: bool = Field(default=True, description="False runs every function in the interpreter.")
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -129,7 +129,12 @@ class PythonLoader(JobLoader):
             module = self._module = import_code(job.code, self._working_folder(job))
         JOB_PACKAGES.add(module.__name__.partition(".")[0])
         is_plan = self.context.task.phase == Phase.PLAN
-        return [*map(PythonProgram, checked_steps_of(module) if is_plan else steps_of(module))]
+        code, steps = (
+            self.context.spec.code,
+            checked_steps_of(module) if is_plan else steps_of(module),
+        )
+        compiles = bool(code and code.compile) and not self.context.is_replay
+        return [PythonProgram(step, compiles) for step in steps]
 
 
 class StreamingLoader(JobLoader):

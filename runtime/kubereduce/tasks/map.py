@@ -25,7 +25,8 @@ def run_map(context: TaskContext) -> TaskResult:
         context.counters["BYTES_READ"] = sum(file.length for file in split)
     with tempfile.TemporaryFile() as set_aside:
         bad = BadRecords(context.spec.input.max_bad_records, set_aside, Redactor(context.spec))
-        pairs = pipeline.map(read_split(split, loader.input_settings(source), bad.set_aside), bad)
+        settings, fields = loader.input_settings(source), pipeline.program.used_fields
+        pairs = pipeline.map(read_split(split, settings, bad.set_aside, fields), bad)
         result = (_shuffle if pipeline.reducers else write_output)(context, pipeline, pairs)
         context.counters["BAD_RECORDS"] = bad.count
         used = context.counters["MAP_INPUT_RECORDS"] - bad.rejected
@@ -34,7 +35,9 @@ def run_map(context: TaskContext) -> TaskResult:
             paths = context.write_paths
             with paths.store.create(paths.bad_records_of(context.attempt)) as sink:
                 shutil.copyfileobj(set_aside, sink, CHUNK_BYTES)
-    return result.model_copy(update={"used_records": used, "bad_records_bytes": size})
+    return result.model_copy(
+        update={"used_records": used, "bad_records_bytes": size, "notes": pipeline.program.notes}
+    )
 
 
 def _shuffle(context: TaskContext, pipeline: Pipeline, batches: Iterator[Pairs]) -> TaskResult:

@@ -16,4 +16,4 @@ def run_reduce(context: TaskContext) -> TaskResult:
     result = write_output(context, pipeline, reduced)
     hide = Redactor(context.spec)
     heaviest = [(hide(key), size) for key, size in pipeline.heaviest_keys]
-    return result.model_copy(update={"heaviest_keys": heaviest})
+    return result.model_copy(update={"heaviest_keys": heaviest, "notes": pipeline.program.notes})

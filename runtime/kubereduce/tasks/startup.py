@@ -1,10 +1,12 @@
 """Start a task's process. Nothing heavy is imported until the settings are made."""
 
+import ctypes
 import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
 
 
@@ -13,12 +15,20 @@ def starting_up() -> Iterator[None]:
     """Wrap the imports, whose objects stay for good, so that garbage collection can skip them."""
     # With one allocator, what Arrow frees serves NumPy too, which lowers the peak.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    _keep_freed_memory()
     gc.disable()
     yield
     gc.freeze()
     # Pairs make objects by the million, and the collector finds nothing among them.
     gc.set_threshold(100_000)
     gc.enable()
+
+
+def _keep_freed_memory() -> None:
+    """Otherwise glibc returns each batch's buffers to the kernel, which must clear new ones."""
+    with suppress(AttributeError):  # Other C libraries have no such setting.
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**23)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**25)
 
 
 def limit_threads(threads: int) -> None:

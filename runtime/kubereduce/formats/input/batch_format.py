@@ -52,7 +52,8 @@ class BatchInputFormat(InputFormat):
     def wanted_columns(self, names: list[str]) -> list[str] | None:
         """Return those of the file's columns that the job selects, or None for all."""
         check_present(names, self.split.path, self.settings)
-        return [column.name for column in self.settings.columns if column.name in names] or None
+        selected = [column.name for column in self.settings.columns if column.name in names]
+        return selected or self.used_columns(names)
 
     def sample(self, mask: SampleMask) -> Iterator[tuple[Block, float]]:
         return ((block, 1 / mask.share) for block in self.read(mask))

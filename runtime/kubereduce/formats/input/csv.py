@@ -140,6 +140,8 @@ class CsvInputFormat(LineInputFormat):
     @cached_property
     def _used(self) -> dict[int, str]:
         wanted = {column.name for column in self.settings.columns}
+        if used := self.used_columns(self.dialect.names):
+            wanted = {*used, ""}  # Fields with no name are still checked.
         return {
             at: name for at, name in enumerate(self.dialect.names) if name in wanted or not wanted
         }

@@ -60,6 +60,10 @@ class Block(ABC):
         """Return the problem and the text of each record that only a batch can hold."""
         return {}
 
+    def whole_record(self, index: int, value: Any) -> Any:
+        """Return a record's value with the fields that were not read."""
+        return value
+
     def objection(self, position: int) -> str | None:
         """Return why this bad record must fail the job: it may really be several records."""
         return None
@@ -163,6 +167,8 @@ class InputFormat(ABC):
     set_aside: SetAside = lambda record: None
     # This is the whole file's content, if reading it has begun.
     opened: Iterator[bytes] | None = None
+    # The job looks at no other fields of a record, so the format need not read them.
+    used_fields: frozenset[str] | None = None
 
     @abstractmethod
     def read(self) -> Iterator[Block]:
@@ -172,6 +178,13 @@ class InputFormat(ABC):
         """Return the whole file's content, decompressed."""
         opened, self.opened = self.opened, None
         return opened or decompress(stream(self.split), self.split.path, self.split.codec)
+
+    def used_columns(self, names: list[str]) -> list[str] | None:
+        """Return some columns that are enough for the job, or None if it needs all."""
+        # A bad record is kept whole.
+        if self.used_fields is None or self.settings.max_bad_records:
+            return None
+        return [name for name in names if name in self.used_fields] or names[:1]
 
     def check_start(self, head: bytes) -> None:  # noqa: B027
         """Refuse a file whose content starts like this, if it cannot have this format."""

@@ -2,19 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import compress, islice
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypedDict
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic_core import from_json
 
 from kubereduce.columns import Pairs, dicts_of, to_column
-from kubereduce.columns.buffers import terminated
+from kubereduce.columns.buffers import Indexes, terminated
 from kubereduce.errors import JobError
 from kubereduce.formats.casting import arrow_type
 from kubereduce.formats.input.encoding import needs_transcoding
@@ -37,6 +37,16 @@ HEAD_BYTES = 2**16
 @dataclass(frozen=True)
 class JsonBlock(Block):
     rows: list[Any]
+    # If the rows have only some of their fields, these are their lines.
+    lines: pa.Array | None = None
+
+    def take(self, rows: Indexes) -> Block:
+        lines = None if self.lines is None else self.lines.take(rows)
+        chosen = [*map(self.rows.__getitem__, rows.tolist())]
+        return JsonBlock(self.path, self.positions[rows], chosen, lines)
+
+    def whole_record(self, index: int, value: Any) -> Any:
+        return value if self.lines is None else _parse(self.lines[index].as_py())
 
     def records(self) -> tuple[list[Any], list[Any]]:
         return self.positions.tolist(), self.rows
@@ -95,12 +105,19 @@ class JsonLinesInputFormat(LineInputFormat):
         raw = self.decoded(raw)
         if self._schema and (columns := _parse_columns(raw.records, self._schema)):
             return SelectedBlock(self.split.path, raw.offsets, columns)
-        lines = raw.records.to_pylist()
+        lines, decode = raw.records.to_pylist(), self._decode_fields
         try:
-            rows = [*map(from_json, lines)]
-        except ValueError:
+            rows = [*map(decode or from_json, lines)]
+        except (ValueError, RecursionError):
             raw, rows = self.parse_one_by_one(raw, lines)
+        if decode:
+            return JsonBlock(self.split.path, raw.offsets, rows, raw.records)
         return self.block_of(raw, rows)
+
+    @cached_property
+    def _decode_fields(self) -> Any:
+        is_plain = not (self.framing.is_multiline or folder_values(self.split.path, self.settings))
+        return field_decoder(self.used_fields) if self.used_fields and is_plain else None
 
     def check_start(self, head: bytes) -> None:
         """Setting aside every line of another format would pass for an empty input."""
@@ -142,7 +159,7 @@ class JsonLinesInputFormat(LineInputFormat):
         rows, problems, blanks = [], {}, []
         for at, line in enumerate(lines):
             try:
-                rows.append(_parse(line))
+                rows.append(_parse(line, self._decode_fields or from_json))
             except (ValueError, RecursionError) as error:
                 rows.append(None)
                 if line.strip():
@@ -237,8 +254,23 @@ def is_json(text: str) -> bool:
     return True
 
 
-def _parse(line: str) -> Any:
+@cache
+def field_decoder(fields: frozenset[str]) -> Callable[[str], Any] | None:
+    """Return a parser that takes only objects, and skips their other fields."""
+    import msgspec
+
     try:
-        return from_json(line)
-    except ValueError:  # The quick parser refuses deep nesting and half a surrogate pair.
+        wanted = TypedDict("wanted", dict.fromkeys(fields, Any), total=False)  # type: ignore[misc]
+        return msgspec.json.Decoder(wanted).decode
+    except (TypeError, ValueError):
+        return None
+
+
+def _parse(line: str, quickly: Callable[[str], Any] = from_json) -> Any:
+    try:
+        return quickly(line)
+    except (
+        ValueError,
+        RecursionError,
+    ):  # The quick parser refuses deep nesting and half a surrogate pair.
         return json.loads(line)

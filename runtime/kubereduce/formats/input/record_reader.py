@@ -10,9 +10,15 @@ from kubereduce.storage import is_remote
 from kubereduce.storage.prefetch import prefetch_map
 
 
-def read_split(split: InputSplit, settings: Input, set_aside: SetAside) -> Iterator[Block]:
+def read_split(
+    split: InputSplit,
+    settings: Input,
+    set_aside: SetAside,
+    used_fields: frozenset[str] | None = None,
+) -> Iterator[Block]:
     """Yield the split's records in order. No block is empty."""
     is_worth_threads = len(split) > 1 and any(is_remote(each.path) for each in split)
     in_turn = prefetch_map if is_worth_threads else map
     for file in in_turn(lambda each: open_file(each, settings, set_aside), split):
+        file.used_fields = None if settings.columns else used_fields
         yield from filter(len, file.read())

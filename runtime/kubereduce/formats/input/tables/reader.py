@@ -32,7 +32,7 @@ class TableInputFormat(ParquetInputFormat):
                 f"the table of {self.split.path} has no column {missing[0]!r}, "
                 f"only {schema.names!r:.300}. Check input.columns."
             )
-        return [*map(schema.field, names)] or [*schema]
+        return [*map(schema.field, names or self.used_columns(schema.names) or schema.names)]
 
     def schema(self) -> pa.Schema:
         return pa.schema([(f.name, plain_type(f.type)) for f in unpack(self._table.schema)])

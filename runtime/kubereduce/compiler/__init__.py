@@ -1,0 +1,1 @@
+"""The compiler runs a plain per-record function a column at a time."""
