@@ -112,13 +112,14 @@ def _print_plan(dry_run: "DryRun") -> None:
         asked = dry_run.spec.reducers if program.reducers is None else program.reducers
         reduces = dry_run.plan.reduces if number == 1 else None if asked == "auto" else asked
         print(f"step {number}:  1 plan, {_figure(maps)} map and {_figure(reduces)} reduce pods")
-        for role, note in program.notes.items():
-            print(f"         the {role} {printable(note)}")
         counts += [1, maps, reduces]
         maps = maps if reduces == 0 else reduces
     pods = None if None in counts else 1 + sum(filter(None, counts))
     note = "with the commit" if pods else "since `auto` sizes a later step as it starts"
     print(f"pods:    {_figure(pods)}, {note}")
+    for number, program in enumerate(dry_run.programs, 1):
+        for role, verdict in program.notes.items():
+            print(f"code:    in step {number} the {role} {printable(verdict)}")
 
 
 def _figure(count: int | None) -> str:

@@ -54,7 +54,8 @@ def report(cli, tmp_path):
 
 def test_it_names_the_busy_reducer_and_its_key_and_keys_stay_text(report, tmp_path):
     text = f"{HOSTILE}\n" * 500 + "a b c d"
-    new_job(tmp_path / "out", WORD_COUNT, text, reducers=3, workPath=f"{tmp_path}/work").run()
+    settings = {"reducers": 3, "workPath": f"{tmp_path}/work", "code__compile": False}
+    new_job(tmp_path / "out", WORD_COUNT, text, **settings).run()
     page = report()
     assert re.search(r"reduce \d had 100% of the data; key .*<script>", page.text)
     assert "Succeeded" in page.text and "MAP_INPUT_RECORDS 501" in page.text
