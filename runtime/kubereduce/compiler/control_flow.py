@@ -23,6 +23,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
         **{"Eq": "eq", "NotEq": "ne", "Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge"},
     }.items()
 }
+_VIEWS = ("keys", "values", "items")
 # This is the set of variables that have a value, or None where no row can arrive.
 Bound = frozenset[str] | None
 
@@ -68,9 +69,13 @@ def changed_object(function: PureFunction, node: ast.AST) -> ast.Name | None:
 
 
 def changed_names(function: PureFunction, statements: list[Any]) -> set[str]:
+    return assigned_names(statements) | _changed_in_place(function, statements)
+
+
+def _changed_in_place(function: PureFunction, statements: list[Any]) -> set[str]:
     nodes = (node for statement in statements for node in ast.walk(statement))
     objects = filter(None, (changed_object(function, node) for node in nodes))
-    return assigned_names(statements) | {each.id for each in objects}
+    return {each.id for each in objects}
 
 
 def check_control_flow(function: PureFunction) -> None:
@@ -156,6 +161,7 @@ class _Checker(NamedTuple):
 
     def _loop(self, node: ast.For, bound: frozenset[str]) -> Bound:
         bound = self._expression(node.iter, bound)
+        self._check_steady(node.iter, [node.target, *node.body])
         if node not in self.function.carrying_loops:
             return self._side_by_side(node, bound)
         collected = collected_names(self.function, node) & bound
@@ -163,6 +169,25 @@ class _Checker(NamedTuple):
         inner.block(node.body, bound - collected | assigned_names([node.target]))
         self.folds.update({name: inner.folds[name] for name in self.folds})
         return bound
+
+    def _check_steady(self, node: ast.AST, changes: list[Any]) -> None:
+        """An iterable is read whole here, but Python would see these changes as it goes along."""
+        function = self.function
+        is_view = getattr(getattr(node, "func", None), "attr", "") in _VIEWS
+        if isinstance(node, ast.GeneratorExp | ast.Lambda):
+            names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+            seen = {each.id for each in names if not function.inner_scope_of(each)}
+            seen &= changed_names(function, changes)
+        elif isinstance(node, ast.Name):
+            seen = {node.id} & _changed_in_place(function, changes)
+        else:
+            is_lazy = is_view or function.makes_iterator(node)
+            if is_lazy or isinstance(node, ast.Attribute | ast.keyword | ast.Starred):
+                for child in ast.iter_child_nodes(node):
+                    self._check_steady(child, changes)
+            return
+        if seen:
+            raise function.refuse(node, f"reads {min(seen)} while it changes")
 
     def _side_by_side(self, node: ast.For, bound: frozenset[str]) -> Bound:
         changed = changed_names(self.function, [node.target, *node.body])
@@ -221,6 +246,8 @@ class _Checker(NamedTuple):
         ]
         if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
             call = statement.value
+            for argument in call.args + call.keywords:
+                self._check_steady(argument, [node])
             is_whole_statement = (
                 call.func is node
                 and not any(isinstance(a, ast.Starred) for a in call.args)
@@ -240,7 +267,7 @@ class _Checker(NamedTuple):
             # The job's own pairs are copied as they are yielded, but a helper's are not.
             return function is next(iter(function.known.values())) or not function.is_generator
         if isinstance(parent, ast.Attribute):
-            is_view = parent.attr in ("keys", "values", "items")
+            is_view = parent.attr in _VIEWS
             return not is_view or function.is_consumed(function.parents[parent])
         if isinstance(parent, ast.Call):
             called = function.resolve(parent.func)

@@ -1,0 +1,51 @@
+"""Valid Python that is easy to compile wrongly. The sample sees none of it go wrong."""
+
+import pytest
+
+from tests.local.compiler.both_ways import compare, module_of, outcome
+
+
+@pytest.fixture
+def lines(tmp_path):
+    (path := tmp_path / "in.txt").write_text("1\n2\n" + "a a b\n" * 20)
+    return path
+
+
+def mapper(*statements, before=""):
+    body = "".join(f"    {each}\n" for each in ("words = line.split()", *statements))
+    return f"{before}\ndef mapper(_, line):\n{body}"
+
+
+def last_pair(source, path):
+    compare(source, path)
+    return outcome(module_of(source), path, True)[0][-3]
+
+
+@pytest.mark.parametrize(
+    ("statements", "expected"),
+    [
+        (["out = []", "out.extend(w for w in words if w not in out)"], ["a", "b"]),
+        (["out = line.split()", "for w in out:", "  if w == 'a': out.remove(w)"], ["a", "b"]),
+        (
+            [
+                "out = line.split()",
+                "for i, w in enumerate(out):",
+                "  if i < 2 < len(out): out[i + 1] = w * 2",
+            ],
+            ["a", "aa", "aaaa"],
+        ),
+        (
+            ["out, p = [], 0", "for w in (w for w in words if w != p): p = w; out.append(w)"],
+            ["a", "b"],
+        ),
+        (["out = []", "for w in filter(lambda w: w not in out, words): out.append(w)"], ["a", "b"]),
+        (["out = line.split()", "out.sort(key=out.count)"], ["a", "a", "b"]),
+    ],
+)
+def test_an_iterable_sees_what_changes_while_it_is_read(lines, statements, expected):
+    assert last_pair(mapper(*statements, "yield 0, out"), lines) == repr((0, expected))
+
+
+def test_a_loop_over_a_copy_is_compiled(lines):
+    source = mapper("for w in list(words):", "  if w == 'a': words.remove(w)", "yield 0, words")
+    assert compare(source, lines) == {"mapper": "is compiled"}
