@@ -106,7 +106,9 @@ class PureFunction(Source):
         if not (isinstance(node, ast.Name) and self.is_local(node)) or self.inner_scope_of(node):
             return False
         is_job_function = self is next(iter(self.known.values()))
-        if node.id in self.parameters and not (is_job_function and node.id == self.parameters[-1]):
+        # A default is shared by all calls, so only the record or the values can be a call's own.
+        shared = {each.arg for each in self.arguments.kwonlyargs} | {*self.parameters}
+        if node.id in shared and not (is_job_function and node.id in self.parameters[1:2]):
             return False
         return all(map(self._is_new, self.values_given_to(node.id)))
 

@@ -49,3 +49,17 @@ def test_an_iterable_sees_what_changes_while_it_is_read(lines, statements, expec
 def test_a_loop_over_a_copy_is_compiled(lines):
     source = mapper("for w in list(words):", "  if w == 'a': words.remove(w)", "yield 0, words")
     assert compare(source, lines) == {"mapper": "is compiled"}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def mapper(_, line, seen=set()):\n    if line not in seen: seen.add(line); yield line, 1",
+        "def is_new(w, *, seen=set()):\n    n = len(seen); seen.add(w); return len(seen) > n\n"
+        "def mapper(_, line):\n    if is_new(line): yield line, 1",
+    ],
+)
+def test_a_default_keeps_its_state_between_records(lines, source):
+    found, notes = outcome(module_of(source), lines, True)
+    assert found[:-2] == ["('1', 1)", "('2', 1)", "('a a b', 1)"]
+    assert "seen.add" in notes["mapper"]
