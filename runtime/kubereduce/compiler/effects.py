@@ -135,7 +135,11 @@ class PureFunction(Source):
     def _is_new(self, node: ast.AST | None) -> bool:
         if isinstance(node, ast.Call):
             function = self.resolve(node.func)
-            name = getattr(node.func, "attr", "") if function is DYNAMIC else function.__name__
+            name = (
+                getattr(node.func, "attr", "")
+                if function is DYNAMIC
+                else getattr(function, "__name__", "")
+            )
             return name.removeprefix("openssl_") in _MAKERS and function not in self.helpers
         return isinstance(node, _NEW_OBJECTS)
 

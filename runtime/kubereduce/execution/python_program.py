@@ -45,7 +45,7 @@ class PythonProgram(Program):
         self._combiner = self._aggregate or step.combiner or self._exact_combiner()
         self.combines = bool(self._combiner)
         if compiles and step.mapper:
-            with suppress(NotCompilableError, IndexError):
+            with suppress(Exception):  # All fields are read if the analysis fails in any way.
                 source = Source(step.mapper)
                 self.used_fields = used_fields(source, source.parameters[1])
         self.has_optional_combiner = not self._aggregate and bool(step.combiner)
@@ -62,14 +62,24 @@ class PythonProgram(Program):
         except NotCompilableError as reason:
             self.notes[role] = interpreted_since(reason)
             return None
+        except Exception as error:  # A fault in the analysis must not fail a valid job.
+            self.notes[role] = interpreted_since(f"the compiler failed: {error!r:.200}")
+            return None
         self.notes[role] = COMPILED
         return compiled
 
     def _exact_combiner(self) -> Aggregate | None:
         """Return a combiner that the job did not ask for, if it cannot change the answer."""
         mapper, reducer = self._compiled.get("mapper"), self._compiled.get("reducer")
-        fold = mapper and reducer and yields_only_integers(mapper) and integer_fold(reducer)
-        return getattr(aggregates, fold) if fold else None
+        with suppress(Exception):  # The job is right without one.
+            if (
+                mapper
+                and reducer
+                and yields_only_integers(mapper)
+                and (fold := integer_fold(reducer))
+            ):
+                return getattr(aggregates, fold)
+        return None
 
     def _runner(self, role: str, to_output: bool) -> CompiledRunner:
         return CompiledRunner(self._compiled.get(role), role, to_output, self.notes)

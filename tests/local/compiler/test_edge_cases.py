@@ -63,3 +63,23 @@ def test_a_default_keeps_its_state_between_records(lines, source):
     found, notes = outcome(module_of(source), lines, True)
     assert found[:-2] == ["('1', 1)", "('2', 1)", "('a a b', 1)"]
     assert "seen.add" in notes["mapper"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        mapper(
+            "w = FIRST(words)",
+            "w += ''",
+            "yield w, 1",
+            before="import operator; FIRST = operator.itemgetter(0)",
+        ),
+        "def make():\n    def mapper(_, line): yield line[0] if line else unset(line), 1\n"
+        "    return mapper\n    unset = 1\nmapper = make()",
+        mapper("n0 = 1", *(f"n{n + 1} = n{n}" for n in range(400)), "yield line[0], n400")
+        + "def reducer(key, values): yield key, min(values)",
+    ],
+    ids=["callable with no name", "empty cell", "long chain"],
+)
+def test_a_fault_in_the_analysis_does_not_fail_the_job(lines, source):
+    assert outcome(module_of(source), lines, True)[0][-3] == "('a', 1)"
