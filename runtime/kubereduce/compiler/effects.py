@@ -58,7 +58,7 @@ class PureFunction(Source):
                 raise self.refuse(node, "keeps an iterator")
 
     def has_effects(self, node: ast.AST) -> bool:
-        """Tell whether evaluating this node may count or reject."""
+        """Tell whether evaluating this node may count, reject or log."""
         used = (self.resolve(each) for each in ast.walk(node))
         helpers = (self.helpers.get(each) for each in used if callable(each))
         return any(helper and helper.calls_context for helper in helpers)
@@ -204,6 +204,8 @@ class PureFunction(Source):
                 self.calls_context = True
                 return
         elif self.is_in_handler(node) and _only_reports(value):
+            # Like a count, a message must come once for each record, not each distinct argument.
+            self.calls_context |= not isinstance(value, type)
             return
         elif purity.is_pure_function(value):
             if is_called or not purity.is_iterator_function(value):
@@ -226,7 +228,7 @@ class PureFunction(Source):
             reason = f"calls {ast.unparse(node)}, which may have an effect or state"
             raise self.refuse(node, reason) from None
         if (helper.is_generator or helper.calls_context) and not (is_called and inner is function):
-            raise self.refuse(node, f"passes on {ast.unparse(node)}, which yields or counts")
+            raise self.refuse(node, f"passes on {ast.unparse(node)}, which yields, counts or logs")
         self.helpers[function] = helper
         self.calls_context |= helper.calls_context
 

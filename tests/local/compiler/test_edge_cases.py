@@ -83,3 +83,11 @@ def test_a_default_keeps_its_state_between_records(lines, source):
 )
 def test_a_fault_in_the_analysis_does_not_fail_the_job(lines, source):
     assert outcome(module_of(source), lines, True)[0][-3] == "('a', 1)"
+
+
+def test_a_helper_prints_once_for_each_record_that_raises(lines, capsys):
+    lines.write_text("1\n2\n" + "a\n" * 20 + "3\n" * 100)
+    helper = "def number(w):\n    try: return int(w)\n    except ValueError: print(w)"
+    _, notes = outcome(module_of(mapper("yield 0, number(words[0])", before=helper)), lines, True)
+    assert notes == {"mapper": "is compiled"}
+    assert capsys.readouterr().out == "a\n" * 20
