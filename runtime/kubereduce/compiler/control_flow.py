@@ -253,7 +253,10 @@ class _Checker(NamedTuple):
                 and not any(isinstance(a, ast.Starred) for a in call.args)
                 and all(k.arg for k in call.keywords)
             )
-        if not is_whole_statement:
+        # The index of an augmented assignment is evaluated twice here.
+        if not is_whole_statement or (
+            isinstance(statement, ast.AugAssign) and function.has_effects(node)
+        ):
             raise function.refuse(node, f"changes {owner.id} inside an expression")
         for use in function.uses_of(owner.id):
             if isinstance(use.ctx, ast.Load) and not self._is_only_read(use):

@@ -91,3 +91,10 @@ def test_a_helper_prints_once_for_each_record_that_raises(lines, capsys):
     _, notes = outcome(module_of(mapper("yield 0, number(words[0])", before=helper)), lines, True)
     assert notes == {"mapper": "is compiled"}
     assert capsys.readouterr().out == "a\n" * 20
+
+
+def test_an_index_counts_once_in_an_augmented_assignment(lines):
+    helper = "from kubereduce import context\n"
+    helper += "def at(w):\n    if w == 'a': context.count('a')\n    return 0"
+    source = mapper("totals = [0]", "totals[at(words[0])] += 1", "yield 0, totals", before=helper)
+    assert outcome(module_of(source), lines, True)[0][-2] == [("a", 20)]
