@@ -259,7 +259,8 @@ class _Checker(NamedTuple):
         ):
             raise function.refuse(node, f"changes {owner.id} inside an expression")
         for use in function.uses_of(owner.id):
-            if isinstance(use.ctx, ast.Load) and not self._is_only_read(use):
+            is_passed_on = isinstance(function.parents[use], ast.NamedExpr)
+            if is_passed_on or (isinstance(use.ctx, ast.Load) and not self._is_only_read(use)):
                 raise function.refuse(
                     node, f"changes {owner.id}, which line {use.lineno} may share"
                 )

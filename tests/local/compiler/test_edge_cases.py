@@ -98,3 +98,8 @@ def test_an_index_counts_once_in_an_augmented_assignment(lines):
     helper += "def at(w):\n    if w == 'a': context.count('a')\n    return 0"
     source = mapper("totals = [0]", "totals[at(words[0])] += 1", "yield 0, totals", before=helper)
     assert outcome(module_of(source), lines, True)[0][-2] == [("a", 20)]
+
+
+def test_a_walrus_shares_its_object(lines):
+    source = mapper("b = (a := [])", "if len(words) > 1: a.append(1)", "yield 0, b")
+    assert last_pair(source, lines) == "(0, [1])"
