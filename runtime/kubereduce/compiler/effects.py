@@ -82,6 +82,8 @@ class PureFunction(Source):
                 return parent.args == [node]
             case ast.Call() if node in parent.args:
                 function = self.resolve(parent.func)
+                if function is reversed:  # It takes a list, but no iterator.
+                    return not (self.makes_iterator(node) or ast.unparse(node) in self.iterators)
                 if purity.is_iterator_function(function):
                     return True
                 place = int(

@@ -103,3 +103,8 @@ def test_an_index_counts_once_in_an_augmented_assignment(lines):
 def test_a_walrus_shares_its_object(lines):
     source = mapper("b = (a := [])", "if len(words) > 1: a.append(1)", "yield 0, b")
     assert last_pair(source, lines) == "(0, [1])"
+
+
+def test_an_iterator_cannot_be_reversed(lines):
+    source = mapper("if len(words) > 1: yield 0, list(reversed(zip(words, words)))")
+    assert "not reversible" in outcome(module_of(source), lines, True)[0][0]
