@@ -164,6 +164,11 @@ class _Checker(NamedTuple):
         self._check_steady(node.iter, [node.target, *node.body])
         if node not in self.function.carrying_loops:
             return self._side_by_side(node, bound)
+        # An inner loop that runs side by side forgets what it assigns, which this one must carry.
+        for each in ast.walk(node):
+            is_inner = isinstance(each, ast.For) and each not in self.function.carrying_loops
+            if is_inner and (lost := bound & reassigned_names(self.function, [each])):
+                raise _UnboundError(each, min(lost))
         collected = collected_names(self.function, node) & bound
         inner = _Checker(self.function, self.folds | dict.fromkeys(collected))
         inner.block(node.body, bound - collected | assigned_names([node.target]))

@@ -108,3 +108,17 @@ def test_a_walrus_shares_its_object(lines):
 def test_an_iterator_cannot_be_reversed(lines):
     source = mapper("if len(words) > 1: yield 0, list(reversed(zip(words, words)))")
     assert "not reversible" in outcome(module_of(source), lines, True)[0][0]
+
+
+@pytest.mark.parametrize("ending", ["pass", "break"])
+def test_an_inner_loop_assigns_for_one_that_runs_in_turn(lines, ending):
+    source = mapper(
+        "previous = last = None",
+        "for w in words:",
+        "  if w == previous:",
+        "    for letter in w: last = letter",
+        f"    {ending}",
+        "  previous = w",
+        "yield 0, last",
+    )
+    assert last_pair(source, lines) == "(0, 'a')"
