@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kubereduce.columns import PICKLED, dicts_of, to_column, to_python, tuples_of
+from kubereduce.columns import PICKLED, concat, dicts_of, to_column, to_python, tuples_of
 from kubereduce.columns.buffers import Indexes, Mask, bytes_of, mask_of
 from kubereduce.columns.convert import EPOCHS, EXACT_TYPES, MOST_FIELDS, widened
 from kubereduce.columns.structs import StructSpec
@@ -48,7 +48,7 @@ class Vector(ABC):
 
     def column(self, size: int) -> pa.Array:
         """Return the values as the collector would have made them into a column."""
-        return to_column(self.objects(size))
+        return _bounded_column(self.objects(size))
 
     def truth(self, size: int) -> Mask:
         coded = self.coded(size)
@@ -129,7 +129,7 @@ class Objects(Vector):
         return self
 
     def column(self, size: int) -> pa.Array:
-        column = to_column(self.coded(size).items)
+        column = _bounded_column(self.coded(size).items)
         return column if self.codes is None else _take(column, self.codes)
 
 
@@ -399,6 +399,17 @@ def _members(vector: Vector, size: int) -> list[Any]:
     if is_float and pc.any(pc.is_nan(vector.array)).as_py():  # type: ignore[attr-defined]
         raise UnsupportedError("it puts NaN in a collection")
     return vector.objects(size)
+
+
+def _bounded_column(items: list[Any]) -> pa.Array:
+    """Many items may refer to one large object, of which a column has a copy for each."""
+    parts, start, count, size = list[pa.Array](), 0, 64, 0
+    while start < len(items) or not parts:
+        parts.append(part := to_column(items[start : start + count]))
+        if (size := size + part.nbytes) > 2 * MAX_BYTES:
+            raise TooLargeError
+        start, count = start + count, min(16 * count, 1 + count * MAX_BYTES // (part.nbytes + 1))
+    return concat(parts)
 
 
 def _may_repeat(rows: Indexes) -> bool:

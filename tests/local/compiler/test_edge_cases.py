@@ -1,7 +1,10 @@
 """Valid Python that is easy to compile wrongly. The sample sees none of it go wrong."""
 
+import json
+
 import pytest
 
+from kubereduce.compiler.function import evaluate
 from tests.local.compiler.both_ways import compare, module_of, outcome
 
 
@@ -122,3 +125,18 @@ def test_an_inner_loop_assigns_for_one_that_runs_in_turn(lines, ending):
         "yield 0, last",
     )
     assert last_pair(source, lines) == "(0, 'a')"
+
+
+def test_a_field_that_many_pairs_share_does_not_fill_the_memory(tmp_path, monkeypatch):
+    sizes = []
+
+    def measuring(*arguments):
+        sizes.append((result := evaluate(*arguments)).pairs.nbytes)
+        return result
+
+    monkeypatch.setattr("kubereduce.execution.compiled.evaluate", measuring)
+    (path := tmp_path / "in.jsonl").write_text(f"{json.dumps({'text': 'x' * 2000})}\n" * 200)
+    source = "def mapper(_, row):\n    for n in range(120): yield n, [n, row['text']]\n"
+    source += "def reducer(key, values): yield key, sum(1 for _ in values)"
+    assert last_pair(source, path) == "(119, 200)"
+    assert max(sizes) < 2**25
