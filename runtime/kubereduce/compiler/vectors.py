@@ -395,8 +395,14 @@ def _concatenate_lists(parts: list[tuple[Vector, int]]) -> Lists | None:
 def _members(vector: Vector, size: int) -> list[Any]:
     """A collection finds a NaN by its identity, which a column does not keep."""
     vector = vector.force()
-    is_float = isinstance(vector, Array) and vector.array.type == pa.float64()
-    if is_float and pc.any(pc.is_nan(vector.array)).as_py():  # type: ignore[attr-defined]
+    match vector:
+        case Array(array) if array.type == pa.float64():
+            has_nan = pc.any(pc.is_nan(array)).as_py()
+        case Objects(_, np.ndarray()) if float in map(type, items := vector.coded(size).items):
+            has_nan = any(each != each for each in items)
+        case _:
+            has_nan = isinstance(vector, Constant) and vector.value != vector.value
+    if has_nan:
         raise UnsupportedError("it puts NaN in a collection")
     return vector.objects(size)
 

@@ -140,3 +140,9 @@ def test_a_field_that_many_pairs_share_does_not_fill_the_memory(tmp_path, monkey
     source += "def reducer(key, values): yield key, sum(1 for _ in values)"
     assert last_pair(source, path) == "(119, 200)"
     assert max(sizes) < 2**25
+
+
+@pytest.mark.parametrize("text", ["'nan'", "w.replace('a', 'nan')"])
+def test_each_parsed_nan_is_distinct(lines, text):
+    source = mapper(f"yield 0, len({{float({text}) for w in words if w == 'a'}})")
+    assert last_pair(source, lines) == "(0, 2)"
