@@ -30,6 +30,7 @@ from kubereduce.compiler.control_flow import (
 from kubereduce.compiler.effects import PureFunction
 from kubereduce.compiler.kernels.collections import (
     Listed,
+    copy_of,
     count_distinct,
     first,
     fold,
@@ -50,12 +51,13 @@ from kubereduce.compiler.vectors import (
     Fixed,
     Lists,
     Objects,
+    Strings,
     UnsupportedError,
     Vector,
     concatenate,
     of_array,
 )
-from kubereduce.formats.input.jsonl import field_decoder
+from kubereduce.formats.input.jsonl import can_skip_fields, field_decoder
 from kubereduce.job.context import context
 
 # Rows hand values to the code around them under these names, or under that of a variable.
@@ -466,7 +468,9 @@ class Evaluator:
                 if self.function.resolve(inner) is set and not isinstance(items, ast.Starred):
                     return call(frame.rows, count_distinct, self.value(items, frame))
             case [text] if function is json.loads and (decode := _decoder(self.function, node)):
-                return call_in_python(frame.rows, decode, [self.value(text, frame)])
+                texts = self.value(text, frame)
+                can_skip = isinstance(texts, Strings) and can_skip_fields(texts.array)
+                return call_in_python(frame.rows, decode if can_skip else function, [texts])
         if function is DYNAMIC:
             function, nodes = Method(node.func.attr), [node.func.value, *nodes]  # type: ignore[attr-defined]
         arguments = [self.value(each, frame) for each in nodes + [k.value for k in node.keywords]]
@@ -586,5 +590,5 @@ def _with_keywords(function: Any, names: tuple[Any, ...]) -> Any:
 
 
 def _changed_copy(change: Callable[..., Any], owner: Any, *arguments: Any) -> Any:
-    change(owner := owner.copy(), *arguments)
+    change(owner := copy_of(owner), *arguments)
     return owner

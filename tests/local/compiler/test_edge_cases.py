@@ -146,3 +146,24 @@ def test_a_field_that_many_pairs_share_does_not_fill_the_memory(tmp_path, monkey
 def test_each_parsed_nan_is_distinct(lines, text):
     source = mapper(f"yield 0, len({{float({text}) for w in words if w == 'a'}})")
     assert last_pair(source, lines) == "(0, 2)"
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.txt"])
+def test_a_field_that_python_refuses_is_not_skipped(tmp_path, name):
+    (tmp_path / name).write_text('{"a": 1}\n' * 5 + f'{{"a": 2, "b": {"9" * 5000}}}\n')
+    parsed = "record" if name == "in.jsonl" else "json.loads(record)"
+    source = f"import json\ndef mapper(_, record):\n    row = {parsed}\n    yield row['a'], None"
+    compare(source.replace("row = record\n    yield row", "yield record"), tmp_path / name)
+
+
+def test_a_set_keeps_the_order_that_its_changes_gave_it(tmp_path):
+    (tmp_path / "in.txt").write_text("".join(f"{n}\n" for n in range(40)))
+    source = """
+def mapper(_, line):
+    seen = set()
+    seen.update(range(0, 8 * int(line), 8))
+    seen.difference_update(range(8, 8 * int(line) - 32))
+    seen.add(3)
+    yield line, list(seen)
+"""
+    compare(source, tmp_path / "in.txt")

@@ -138,8 +138,14 @@ def fold(rows: Rows, function: Any, start: Vector, operands: Lists) -> Vector:
     return call_in_python(rows, reduce, [Constant(function), operands, start])
 
 
+def copy_of(owner: Any) -> Any:
+    if type(owner) is set and owner:
+        raise ValueError("a copy of a set may have its members in another order")
+    return owner.copy()
+
+
 def _with_members(method: str, collection: Any, members: list[Any]) -> Any:
-    add = getattr(collection := collection.copy(), method)
+    add = getattr(collection := copy_of(collection), method)
     for member in members:
         add(member)
     return collection

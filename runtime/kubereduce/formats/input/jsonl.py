@@ -105,6 +105,8 @@ class JsonLinesInputFormat(LineInputFormat):
         raw = self.decoded(raw)
         if self._schema and (columns := _parse_columns(raw.records, self._schema)):
             return SelectedBlock(self.split.path, raw.offsets, columns)
+        if self._decode_fields and not can_skip_fields(raw.records):
+            self._decode_fields = None
         lines, decode = raw.records.to_pylist(), self._decode_fields
         try:
             rows = [*map(decode or from_json, lines)]
@@ -252,6 +254,12 @@ def is_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def can_skip_fields(lines: pa.Array) -> bool:
+    """Python refuses an integer of thousands of digits, which a parser that skips it would not."""
+    is_long = pc.greater(pc.binary_length(lines), 1000)
+    return not pc.any(pc.match_substring_regex(lines.filter(is_long), "[0-9]{1000}")).as_py()
 
 
 @cache
