@@ -24,7 +24,7 @@ from kubereduce.compiler.vectors import (
     concatenate,
 )
 
-_CHUNK_ROWS = 1024
+_CHUNK_ROWS = 128
 
 
 @dataclass(frozen=True)
@@ -180,17 +180,19 @@ def _results(function: Any, inputs: list[Any] | None, count: int) -> tuple[list[
     results: list[Any] = []
     errors, room = [], MAX_BYTES
     while (start := len(results)) < count:
+        # A chunk is as large as fits in the room that is left, if it is like the results so far.
+        size = max(1, min(_CHUNK_ROWS, start, start * room // (MAX_BYTES - room + 1)))
         try:
             # `extend` keeps what it took before an error, and `map` goes on after one.
-            results.extend(islice(calls, _CHUNK_ROWS if start else 16))
+            results.extend(islice(calls, size))
         except MemoryError:
             raise TooLargeError from None
         except Exception:
             pass
-        if len(results) < min(count, start + (_CHUNK_ROWS if start else 16)):
+        if len(results) < min(count, start + size):
             errors.append(len(results))
             results.append(None)
-        if isinstance(results[start], str | bytes | list | tuple | dict | set):
+        if not isinstance(results[start], int | float):
             room -= sum(map(length_hint, results[start:]))
         if room < 0:
             raise TooLargeError

@@ -2,9 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from kubereduce.compiler.calls import Rows, call_in_python
 from kubereduce.compiler.function import evaluate
+from kubereduce.compiler.vectors import Objects, TooLargeError
 from tests.local.compiler.both_ways import compare, module_of, outcome
 
 
@@ -167,3 +170,16 @@ def mapper(_, line):
     yield line, list(seen)
 """
     compare(source, tmp_path / "in.txt")
+
+
+def test_large_results_are_noticed_before_they_fill_the_memory():
+    made = []
+
+    def grow(number):
+        made.append(number)
+        return "x" * 2**20
+
+    rows = Rows(np.arange(2000), np.zeros(2000, bool))
+    with pytest.raises(TooLargeError):
+        call_in_python(rows, grow, [Objects([*range(2000)])])
+    assert len(made) == 17
