@@ -506,3 +506,11 @@ def test_other_metadata_files_are_plain_json(tmp_path):
     (file := tmp_path / "metadata" / "a.pdf.metadata.json").parent.mkdir()
     file.write_text('{"id": 1}')
     assert ids(file) == ids(tmp_path) == [1]
+
+
+def test_a_link_into_a_table_does_not_pass_by_its_snapshot(table, tmp_path):
+    (tmp_path / "latest").symlink_to(next(table.rglob("city=Oslo")))
+    with pytest.raises(JobError, match="leads through a link into"):
+        values(tmp_path / "latest")
+    (tmp_path / "whole").symlink_to(table)
+    assert values(tmp_path / "whole") == values(table)

@@ -89,6 +89,14 @@ def _list(settings: Input, finder: TableFinder) -> list[FileSplit]:
                 del files[real]
                 files[real] = entry
         _check_count(len(files))
+    linked = {real: file for real, file in files.items() if real != file.path and not file.table}
+    targets = (file.entry._replace(path=real) for real, file in linked.items())
+    for table in finder.around(targets, was_listed=lambda folder: False):
+        link = next(file for real, file in linked.items() if real.startswith(f"{table.folder}/"))
+        raise JobError(
+            f"{link.path} leads through a link into {table}, whose snapshot may not hold it. "
+            "Put the table's own path in input.paths, or leave the link out with input.exclude."
+        )
     return list(files.values())
 
 
