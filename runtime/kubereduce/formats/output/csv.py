@@ -59,9 +59,6 @@ class CsvOutputFormat(ColumnarOutputFormat):
 
     def concatenate(self, parts: list[tuple[str, Partition]]) -> Iterator[bytes]:
         """The header stands only at the top."""
-        if len(parts) == 1 and not parts[0][1]:
-            yield from super().concatenate(parts)
-            return
         header = b""
         for path, partition in parts:
             blocks = _whole_rows(read_decompressed(path))

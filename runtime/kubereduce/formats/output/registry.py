@@ -36,11 +36,7 @@ def format_of_part(name: str) -> str:
     base = name.rpartition("/")[2]
     if not re.match(r"part-(\w-)?\d+(\.|$)", base):
         return whole_file.WholeFileOutputFormat.name
-    return format_by_suffix(base)
-
-
-def format_by_suffix(name: str) -> str:
-    suffixes = PurePosixPath(name).suffixes
+    suffixes = PurePosixPath(base).suffixes
     return next((name for name, each in OUTPUT_FORMATS.items() if each.suffix in suffixes), "text")
 
 
