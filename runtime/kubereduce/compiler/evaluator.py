@@ -7,9 +7,8 @@ as failed, and the interpreter runs its record again.
 import ast
 import json
 import operator
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
 from typing import Any
@@ -28,6 +27,7 @@ from kubereduce.compiler.control_flow import (
     reassigned_names,
 )
 from kubereduce.compiler.effects import PureFunction
+from kubereduce.compiler.frames import Frame, Outputs, join_frames
 from kubereduce.compiler.kernels.collections import (
     Listed,
     copy_of,
@@ -54,7 +54,6 @@ from kubereduce.compiler.vectors import (
     Strings,
     UnsupportedError,
     Vector,
-    concatenate,
     of_array,
 )
 from kubereduce.formats.input.jsonl import can_skip_fields, field_decoder
@@ -68,73 +67,6 @@ _MAX_DEPTH = 8
 FEW_ROWS = 200
 # With this many rows for each distinct argument, calling a helper beats walking it.
 _ENOUGH_REPEATS = 16
-
-
-@dataclass
-class Outputs:
-    """This collects what the rows of one call or loop yield, return, count or accumulate."""
-
-    parts: dict[Any, list[tuple[Indexes, Vector]]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
-
-    # If a loop's rounds run in turn, these rows have reached a `break` or a `continue`.
-    jumps: dict[type, list["Frame"]] | None = None
-
-    def add(self, name: Any, ids: Indexes, values: Vector) -> None:
-        if len(ids):
-            self.parts[name].append((ids, values))
-
-    def in_order(self, name: Any) -> tuple[Indexes, Vector]:
-        """Return the rows and their values. Those of one row stay in the order of its code."""
-        if len(parts := self.parts.get(name) or [(np.arange(0), Constant(None))]) == 1:
-            return parts[0]
-        ids, vectors = zip(*parts, strict=True)
-        order = np.argsort(joined := np.concatenate(ids), kind="stable")
-        return joined[order], Deferred(partial(concatenate, vectors, [*map(len, ids)]), order)
-
-
-@dataclass
-class Frame:
-    """These rows have reached the same statement."""
-
-    rows: Rows
-    # These are the rows' numbers in their call or loop, in ascending order.
-    ids: Indexes
-    variables: dict[str, Vector]
-    outputs: Outputs
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def where(self, mask: Mask) -> "Frame":
-        if mask.all():
-            return replace(self, variables=self.variables.copy())
-        chosen = np.flatnonzero(mask)
-        variables: Any = {name: Deferred(each, chosen) for name, each in self.variables.items()}
-        return Frame(self.rows.take(chosen), self.ids[chosen], variables, self.outputs)
-
-    def emit(self, name: Any, values: Vector) -> None:
-        self.outputs.add(name, self.ids, values)
-
-
-def _join(before: Frame, ends: list[Frame | None], changed: set[str]) -> Frame | None:
-    """Bring together rows that have taken different ways since `before`."""
-    if not (alive := [end for end in ends if end]):
-        return None
-    ids = np.concatenate([end.ids for end in alive])
-    order, is_alive = np.argsort(ids, kind="stable"), np.zeros(len(before), np.bool_)
-    is_alive[np.searchsorted(before.ids, ids)] = True
-    joined = before.where(is_alive)
-    for name in changed:
-        joined.variables.pop(name, None)
-        if all(name in end.variables for end in alive):
-            parts = [end.variables[name] for end in alive], [*map(len, alive)]
-            merged = (
-                Deferred(partial(concatenate, *parts), order) if len(alive) > 1 else parts[0][0]
-            )
-            joined.variables[name] = merged
-    return joined
 
 
 def run_function(
@@ -272,7 +204,7 @@ class Evaluator:
             self.block(node.body, frame.where(mask)),
             self.block(node.orelse, frame.where(~mask)),
         ]
-        return _join(frame, ends, _changed_in(self.function, node))
+        return join_frames(frame, ends, _changed_in(self.function, node))
 
     def _loop_in_turn(self, node: ast.For, frame: Frame) -> Frame | None:
         lists = iterate(frame.rows, self.value(node.iter, frame))
@@ -296,12 +228,14 @@ class Evaluator:
             self._assign(node.target, items_at(lists.take(active.ids), np.array(number)), active)
             end = self.block(node.body, active)
             done += outputs.jumps[ast.Break]
-            active = _join(whole, [end, *outputs.jumps[ast.Continue]], changed & variables.keys())
+            active = join_frames(
+                whole, [end, *outputs.jumps[ast.Continue]], changed & variables.keys()
+            )
             for name in changed & variables.keys() if active else ():
                 active.variables[name] = active.variables[name].force()  # type: ignore[union-attr]
         for name in outputs.parts:
             self._hand_over(name, *outputs.in_order(name), frame)
-        if not (after := _join(whole, done, changed & variables.keys())):
+        if not (after := join_frames(whole, done, changed & variables.keys())):
             return None
         rest = frame.where(np.bincount(after.ids, minlength=len(frame)) > 0)
         rest.variables |= after.variables

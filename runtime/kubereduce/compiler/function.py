@@ -12,7 +12,8 @@ from kubereduce.columns.buffers import Indexes, Mask
 from kubereduce.compiler.calls import Rows, call_in_python
 from kubereduce.compiler.control_flow import check_control_flow
 from kubereduce.compiler.effects import PureFunction
-from kubereduce.compiler.evaluator import COUNT, RETURN, YIELD, Outputs, run_function
+from kubereduce.compiler.evaluator import COUNT, RETURN, YIELD, run_function
+from kubereduce.compiler.frames import Outputs
 from kubereduce.compiler.kernels.collections import unpack
 from kubereduce.compiler.source import SCOPES
 from kubereduce.compiler.usage import keeps_its_key
