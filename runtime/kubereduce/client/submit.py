@@ -17,7 +17,8 @@ from kubereduce.commit.committer import in_turn
 from kubereduce.commit.paths import JobPaths
 from kubereduce.commit.preconditions import check_apart, check_available
 from kubereduce.errors import JobError, UsageError
-from kubereduce.formats.input.listing import files_to_copy, paths_that_match
+from kubereduce.formats.input.globs import paths_that_match
+from kubereduce.formats.input.listing import files_to_copy
 from kubereduce.k8s_names import GROUP
 from kubereduce.kube.api import UnreachableError
 from kubereduce.kube.job import Job

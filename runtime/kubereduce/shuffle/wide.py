@@ -7,7 +7,7 @@ a reducer gets all their segments in one request.
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -106,17 +106,19 @@ def write_shuffle_index(path: str, sources: Sequence[Sequence[str]], reduces: in
 
 def segments_of(index: str, reducer: int) -> list[Segment]:
     """Return a reducer's segments in the order of their mappers. None of them is empty."""
-    rows = chain.from_iterable(map(Pairs.to_tuples, fetch_segment(index, reducer)))
+    rows = _rows(index, reducer)
     return [
         Segment(first, None if at < 0 else at, (start, end)) for first, (at, start, end) in rows
     ]
 
 
 def mappers_of(index: str, reduces: int, merger: int) -> slice:
-    first, count = [*chain.from_iterable(map(Pairs.to_tuples, fetch_segment(index, reduces)))][
-        merger
-    ]
+    first, count = _rows(index, reduces)[merger]
     return slice(first, first + count)
+
+
+def _rows(index: str, segment: int) -> list[tuple[Any, Any]]:
+    return [row for pairs in fetch_segment(index, segment) for row in pairs.to_tuples()]
 
 
 def merge_outputs(outputs: Sequence[str], path: str, reduces: int) -> None:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from kubereduce.columns import Pairs
 from kubereduce.commit.committer import in_turn
 from kubereduce.commit.preconditions import check_apart, check_available
+from kubereduce.commit.rights import check_may_commit
 from kubereduce.counters import Counters
 from kubereduce.errors import CodeError, JobError
 from kubereduce.execution.bad_records import BadRecords
@@ -17,7 +18,8 @@ from kubereduce.execution.pipeline import reducers_for
 from kubereduce.execution.user_errors import user_code_errors
 from kubereduce.formats.input.file_split import FileSplit, InputSplit
 from kubereduce.formats.input.format import Block
-from kubereduce.formats.input.listing import input_filter, list_inputs
+from kubereduce.formats.input.globs import input_filter
+from kubereduce.formats.input.listing import list_inputs
 from kubereduce.formats.input.registry import check_input_formats
 from kubereduce.formats.input.sampler import sample_blocks, sample_schema
 from kubereduce.formats.input.splitter import get_splits
@@ -84,16 +86,17 @@ def plan_step(
     plan, reuse = plan_reuse(context, loader, plan, splits, reaches)
     # On a disk, requests cost next to nothing.
     is_in_store = is_remote(context.own_folder.path)
+    maps, reduces = len(plan.shares(Phase.MAP)), len(plan.shares(Phase.REDUCE))
     size = StepSize(
         steps=plan.steps,
-        maps=len(plan.shares(Phase.MAP)),
-        reduces=len(plan.shares(Phase.REDUCE)),
-        is_wide=is_in_store and is_wide(plan.maps, len(plan.shares(Phase.REDUCE))),
+        maps=maps,
+        reduces=reduces,
+        is_wide=is_in_store and is_wide(plan.maps, reduces),
         name=step.name,
         loop=graph.loop_name(position),
         round=position.round,
-        reused_maps=plan.maps - len(plan.shares(Phase.MAP)),
-        reused_reduces=plan.reduces - len(plan.shares(Phase.REDUCE)),
+        reused_maps=plan.maps - maps,
+        reused_reduces=plan.reduces - reduces,
         not_reused=reuse,
         removed=_pass_on(context, totals, graph.needed(position)) if number else [],
     )
@@ -177,6 +180,7 @@ def _start_job(
     recorded = Redactor(spec).recorded_spec()
     history.save_job(JobRecord(name=name, uid=history.uid, created_at=time.time(), spec=recorded))
     context.begin_record()
+    check_may_commit(paths)
     prune_histories(paths, history.work, spec.work_path)
     if spec.reuse:
         begin_reuse(context)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from kubereduce.formats.input.listing import input_filter
+from kubereduce.formats.input.globs import input_filter
 from kubereduce.spec import Input, JobSpec
 from kubereduce.storage import Entry, is_remote, join, store_for
 from kubereduce.success import HISTORY, SUCCESS, TEMPORARY

@@ -7,7 +7,7 @@ import pyarrow as pa
 from kubereduce.errors import JobError
 from kubereduce.formats.casting import convert
 from kubereduce.formats.hive_partitioning import partition_values
-from kubereduce.formats.input.listing import fixed_folder
+from kubereduce.formats.input.globs import fixed_folder
 from kubereduce.spec.io import Input
 
 # A path leads into a value by keys of dicts, and by this step to any item of a list.
