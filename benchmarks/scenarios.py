@@ -1,5 +1,6 @@
 """Each format, codec and sort of key, on disk, on MinIO and as pods; small jobs; streaming."""
 
+import os
 import statistics
 import sys
 import tempfile
@@ -43,7 +44,7 @@ class Scenario(NamedTuple):
 def main(options):
     with tempfile.TemporaryDirectory(dir=FOLDER) as folder, minio(Path(folder)) as server:
         bench = Bench(server, options)
-        tables = [bench.small_jobs, bench.scenarios, bench.store, bench.streaming]
+        tables = [bench.small_jobs, bench.scenarios, bench.store, bench.sort, bench.streaming]
         for table in [bench.small_job_as_pods, bench.scenarios] if options.context else tables:
             names = [table.__name__] if table != bench.scenarios else map(_name, _scenarios(1))
             if any(map(options.only, names)):
@@ -103,12 +104,6 @@ class Bench:
         for scenario in (
             Scenario("Word count", "wordcount.py", file_of("words", 1000, SEED)),
             Scenario("Sessions", "sessions.py", file_of("clicks", 1000, SEED)),
-            Scenario(
-                "Sort",
-                "sort.py",
-                file_of("records", 1000, SEED),
-                settings("output.totalOrder=true"),
-            ),
         ):
             delayed = []
             for delay in (0, 0.03):
@@ -117,6 +112,23 @@ class Bench:
             direct = self.on("MinIO", scenario)
             store_cpu = self.store_cpu
             row(scenario.name, self.on("disk", scenario), direct, store_cpu, *delayed)
+
+    def sort(self):
+        """The two places take turns, since a machine's speed drifts."""
+        source, store = file_of("records", 1000, SEED), psutil.Process(self.server.process.pid)
+        sort = Scenario("Sort", "sort.py", source, settings("output.totalOrder=true"))
+        header("Seconds to sort 1 GB", "Disk", "MinIO", "MinIO ÷ disk", "MinIO's own CPU")
+        first, second = cores = sorted(os.sched_getaffinity(0))[:2]
+        for name, own, theirs in (
+            ("A core for the job, and one for MinIO", [first], [second]),
+            ("Two cores that they share", cores, cores),
+        ):
+            os.sched_setaffinity(0, own)
+            for thread in store.threads():
+                os.sched_setaffinity(thread.id, theirs)
+            turns = [(self.on("disk", sort), self.on("MinIO", sort), self.store_cpu) for _ in "123"]
+            disk, remote, store_cpu = map(statistics.median, zip(*turns, strict=True))
+            row(name, disk, remote, remote / disk, store_cpu)
 
     def streaming(self):
         source = file_of("records", 1000, SEED)

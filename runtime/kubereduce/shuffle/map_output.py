@@ -21,7 +21,7 @@ from kubereduce.storage.store import CHUNK_BYTES, ChunkReader
 _LENGTH = struct.Struct("<Q")
 CHECKSUM_BYTES = 4
 _WRITE_OPTIONS = pa.ipc.IpcWriteOptions(use_threads=False)
-_COMPRESSING = pa.ipc.IpcWriteOptions(use_threads=False, compression="lz4")
+_COMPRESSING = pa.ipc.IpcWriteOptions(use_threads=False, compression=pa.Codec("zstd", 1))
 _READ_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 
 Write = Callable[[bytes | memoryview], object]
