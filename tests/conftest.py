@@ -44,11 +44,17 @@ def state_directory(tmp_path_factory, monkeypatch):
 
 
 def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests that take minutes")
     add = parser.getgroup("kind").addoption
     add("--require-kind", action="store_true", help="fail, not skip, where there is no Docker")
     add("--keep-cluster", action="store_true", help="reuse the test cluster, and leave it running")
     add("--chaos-rounds", type=int, default=1, help="how often to repeat the chaos test")
     add("--chaos-seed", default="1", help="the first round's seed, or `random`")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not item.config.option.long:
+        pytest.skip("needs --long")
 
 
 @pytest.hookimpl(wrapper=True)

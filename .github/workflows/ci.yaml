@@ -4,6 +4,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule: [{cron: "0 3 * * *"}]
 
 permissions:
   contents: read
@@ -15,7 +16,7 @@ concurrency:
 jobs:
   check:
     runs-on: ${{ matrix.system }}
-    timeout-minutes: 30
+    timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
@@ -30,7 +31,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - run: .ci/run
+      - run: .ci/run ${{ github.event_name == 'schedule' && '--long' || '' }}
 
   # This runner is Arm too. It has no Docker, so it tests what a laptop does without a cluster.
   macos:

@@ -46,7 +46,9 @@ def write_words(file, mebibytes):
         return Counter(word for line in text for word in line.split())
 
 
-@pytest.mark.parametrize(("mebibytes", "mappers"), [(1024, 8), (129, 1)])
+@pytest.mark.parametrize(
+    ("mebibytes", "mappers"), [(300, 3), pytest.param(1024, 8, marks=pytest.mark.long)]
+)
 def test_a_file_gets_a_pod_for_each_split_and_at_most_two_at_once(
     jobs, bucket, pod_history, tmp_path, mebibytes, mappers
 ):
@@ -61,8 +63,24 @@ def test_a_file_gets_a_pod_for_each_split_and_at_most_two_at_once(
 
     assert {word: int(n) for word, n in map(str.split, job.text().splitlines())} == expected
     assert len(pod_history.pods(job, "map")) == mappers
-    assert pod_history.most_at_once(job, "map") == min(mappers, 2)
+    assert pod_history.most_at_once(job, "map") == 2
     assert job.pods() == []
+
+
+@pytest.mark.long
+def test_a_wide_shuffle_keeps_each_keys_values_in_the_order_of_the_input(jobs, pod_history):
+    code = """
+        def mapper(offset, line):
+            for key in range(500):
+                yield key, int(line)
+
+        def reducer(key, numbers):
+            yield key, list(numbers) == list(range(100))
+    """
+    job = jobs.start("wide", code, [*map(str, range(100))], reducers=100, parallelism=4)
+    job.succeed(timeout=550)
+    assert sorted(job.text().splitlines()) == sorted(f"{key}\tTrue" for key in range(500))
+    assert pod_history.pods(job, "index") and pod_history.pods(job, "merge")
 
 
 def test_pods_read_every_format_as_a_local_run_does(tmp_path, kube):

@@ -79,6 +79,7 @@ def test_suspending_frees_the_pods_and_keeps_the_finished_work(jobs, gate, pod_h
     assert attempts == ["s1-map-0-0", "s1-map-1-0", "s1-map-1-1"]
 
 
+@pytest.mark.long
 def test_a_job_outlives_a_minute_without_its_store(kube, jobs):
     lines = [f"{number} a" for number in range(4)]
     job = jobs.start("outage", WORD_COUNT, lines, maxAttempts=1, parallelism=2)
@@ -204,6 +205,7 @@ def test_helm_uninstall_keeps_jobs_and_data_for_a_reinstall(jobs, uninstalled):
     assert kubereduce("cat", job.name).stdout == COUNTS
 
 
+@pytest.mark.long
 def test_a_job_of_the_released_version_finishes_after_an_upgrade(
     kube, jobs, gate, pod_history, released_source
 ):

@@ -12,21 +12,32 @@ from kubereduce.storage import store_for
 from kubereduce.storage.json_models import save
 from tests.support.clean_cases import CleanCases
 from tests.support.commands import KUBEREDUCE
-from tests.support.commit_cases import CommitCases
+from tests.support.commit_cases import NEW, OLD, CommitCases, job_on, words_in
 from tests.support.engine import visible
 from tests.support.tools import run
 
 
 class TestOnS3(CommitCases):
     @pytest.fixture
+    def folder(self, bucket):
+        return bucket.url("out")
+
+    @pytest.fixture
+    def points(self, request):
+        """Without --long a test gets every third point, from a start that differs by test."""
+        step = 1 if request.config.option.long else 3
+        return count(crc32(request.node.name.encode()) % step, step)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("any_bucket", ["seaweedfs"], indirect=True)
+class TestOnSeaweedFS(CommitCases):
+    @pytest.fixture
     def folder(self, any_bucket):
         return any_bucket.url("out")
 
     @pytest.fixture
     def points(self, request):
-        """MinIO gets every point. SeaweedFS gets every sixth, from a start that differs by test."""
-        if request.node.callspec.params["any_bucket"] == "minio":
-            return count()
         return count(crc32(request.node.name.encode()) % 6, 6)
 
 
@@ -43,6 +54,12 @@ class TestCleanOnS3(CleanCases):
         assert visible(folder)
         run(KUBEREDUCE, "clean", folder, "--force")
         assert not visible(folder)
+
+
+def test_a_job_replaces_an_output_on_each_store(any_bucket):
+    job_on(folder := any_bucket.url("out"), OLD, reducers=3).run()
+    job = job_on(folder, NEW).run()
+    assert (words_in(folder), visible(folder)) == (NEW.split(), ["_SUCCESS", *job.success.files])
 
 
 def test_a_conditional_write_replaces_only_the_version_it_names(any_bucket):

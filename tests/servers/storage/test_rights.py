@@ -63,6 +63,20 @@ def test_a_missing_right_leaves_the_old_output_and_a_free_folder(bucket, action,
     assert (job.lines, visible(folder)) == (["text", "b"], ["_SUCCESS", *job.success.files])
 
 
+def test_a_job_that_may_not_delete_fails_before_any_work(bucket):
+    with denied(bucket, "DeleteObject", "*"):
+        job = job_on(bucket.url("out"), NEW).run()
+    assert (job.ran, "must be allowed to write, copy and delete" in job.error) == (["plan"], True)
+
+
+def test_a_right_that_is_lost_while_the_job_runs_leaves_the_old_output(bucket):
+    job_on(folder := bucket.url("out"), OLD).run()
+    job = job_on(folder, NEW).run(until="commit")
+    with denied(bucket, "DeleteObject", "*"):
+        assert "was left as it was" in job.run().error
+    assert (words_in(folder), bucket.keys("out/_temporary/claims")) == (OLD.split(), [])
+
+
 @pytest.mark.parametrize("header", ["x-amz-copy-source", "If-None-Match"])
 def test_a_denied_copy_or_conditional_write_leaves_the_old_output(bucket, proxy, header):
     job_on(folder := bucket.url("out"), OLD, reducers=0).run()
