@@ -58,7 +58,6 @@ _UNSUPPORTED_CODES = (
 # A store that is starting may not know its buckets and users yet.
 _DOUBTED_REFUSALS = 8
 _FIRST_ANSWER_SECONDS = 10
-_UNASKED_BYTES = 2**16
 
 
 class RefusedError(JobError):
@@ -127,7 +126,6 @@ class Client:
             raise JobError(f"cannot set up S3: {error}. {_CHECK_CREDENTIALS}") from None
         self._boto.meta.events.register("before-call.s3", self._limit_first_wait)
         self._boto.meta.events.register("before-sign.s3.DeleteObjects", _add_md5)
-        self._boto.meta.events.register("before-call.s3", _ask_before_sending)
 
     def on_object(self, operation: str, path: str, **arguments: Any) -> Any:
         bucket, key = bucket_and_key(path)
@@ -205,12 +203,6 @@ def _md5(body: bytes) -> str:
 def _add_md5(request: Any, **_: object) -> None:
     """botocore sends only a CRC with a batch delete, which older stores do not accept."""
     request.headers["Content-MD5"] = _md5(request.body)
-
-
-def _ask_before_sending(params: dict[str, Any], **_: object) -> None:
-    """A store that refuses a large body midway may reset the connection, and so hide its reason."""
-    if isinstance(body := params.get("body"), bytearray) and len(body) > _UNASKED_BYTES:
-        params["headers"]["Expect"] = "100-continue"
 
 
 def _status(error: ClientError) -> int:

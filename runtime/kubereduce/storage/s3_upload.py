@@ -1,5 +1,6 @@
 """Write one object to S3, in parts if it is large."""
 
+import io
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
@@ -26,8 +27,7 @@ class Upload:
     def __init__(self, client: Client, path: str) -> None:
         self._client = client
         self._path = path
-        # botocore would hash and send bytes in small pieces, each of which waits for the GIL.
-        self._buffer = bytearray()
+        self._buffer = io.BytesIO()
         self._size = 0
         self._etags: list[Future[str]] = []
         self._pool = ThreadPoolExecutor(_PARTS_AT_ONCE)
@@ -37,8 +37,8 @@ class Upload:
         length = len(rest)
         self._size += length
         while rest:
-            room = _part_bytes(len(self._etags)) - len(self._buffer)
-            self._buffer += rest[:room]
+            room = _part_bytes(len(self._etags)) - self._buffer.tell()
+            self._buffer.write(rest[:room])
             if len(rest) >= room:
                 self._send_buffer()
             rest = rest[room:]
@@ -57,9 +57,9 @@ class Upload:
 
     def finish(self) -> None:
         if not self._etags:
-            self._client.on_object("put_object", self._path, Body=self._buffer)
+            self._client.on_object("put_object", self._path, Body=self._buffer.getvalue())
             return
-        if self._buffer:
+        if self._buffer.tell():
             self._send_buffer()
         parts = [{"PartNumber": n, "ETag": etag.result()} for n, etag in enumerate(self._etags, 1)]
         self._pool.shutdown()
@@ -91,7 +91,7 @@ class Upload:
         return self._client.on_object(operation, self._path, UploadId=self._id, **arguments)
 
     def _send_buffer(self) -> None:
-        body, self._buffer = self._buffer, bytearray()
+        body, self._buffer = self._buffer.getvalue(), io.BytesIO()
         self._add_part("upload_part", Body=body)
 
     def _add_part(self, operation: str, **arguments: object) -> None:

@@ -1,4 +1,5 @@
 import random
+import socket
 from collections import Counter
 
 import pytest
@@ -139,3 +140,14 @@ def test_a_reducer_makes_at_most_two_reads_a_mapper(bucket, proxy):
     )
     assert job.counters["TOTAL_LAUNCHED_MAPS"] == len(reads) == 5
     assert max(reads.values()) <= 2 * 3
+
+
+@pytest.mark.parametrize("mebibytes", [7, 9])
+def test_an_upload_is_sent_in_pieces_that_a_slow_link_can_take(bucket, monkeypatch, mebibytes):
+    """The socket's timeout holds for each send as a whole."""
+    sizes, send = [], socket.socket.sendall
+    monkeypatch.setattr(
+        socket.socket, "sendall", lambda self, data: sizes.append(len(data)) or send(self, data)
+    )
+    store_for(path := bucket.url("a")).write(path, bytes(mebibytes * 2**20))
+    assert max(sizes) <= 2**18 < mebibytes * 2**20 < sum(sizes)
