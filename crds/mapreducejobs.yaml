@@ -541,8 +541,8 @@ spec:
                 type: boolean
                 default: false
               workPath:
-                description: 'The folder for the job''s code, plans and logs. Nothing is pruned from it.
-                  Unset: one below `KUBEREDUCE_WORK`.'
+                description: 'The folder for the job''s code, plans and logs. It keeps them for every
+                  job. Unset: one below `KUBEREDUCE_WORK`.'
                 type: string
                 minLength: 1
                 x-kubernetes-validations:

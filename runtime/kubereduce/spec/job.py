@@ -63,7 +63,7 @@ class JobSpec(Model):
     work_path: str | None = Field(
         default=None,
         min_length=1,
-        description="The folder for the job's code, plans and logs. Nothing is pruned from it. "
+        description="The folder for the job's code, plans and logs. It keeps them for every job. "
         "Unset: one below `KUBEREDUCE_WORK`.",
     )
     code: Code | None = Field(default=None, description="The job, in Python.")
