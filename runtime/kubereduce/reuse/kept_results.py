@@ -66,6 +66,22 @@ class KeptResults:
             name, text = name_of(result.fingerprint), kept.model_dump_json()
             self._store.write(join(self._index, name), f"{digest(name, text)}\n{text}".encode())
 
+    def keep_winners(self, history: History, used: list[tuple[str, str]]) -> None:
+        """Enter the job's winners again where an attempt that ended later has taken their place.
+
+        The later tasks' fingerprints name the winners, so no other attempt's result leads to them.
+        """
+
+        def restore(name: str, attempt: str) -> None:
+            uid, _, slug = attempt.partition("/")
+            winner = Attempt.parse(slug) if uid == history.uid else None
+            is_replaced = winner and (kept := self.load(name)) and kept.attempt != attempt
+            if winner and is_replaced and (result := history.result(winner)):
+                self.keep(self.folder(attempt), result)
+
+        for _ in prefetch_map(lambda each: restore(*each), dict(used).items()):
+            pass
+
     def load(self, name: str) -> KeptResult | None:
         """Return None if the entry is missing, or does not match the checksum on its first line."""
         with suppress(MissingObjectError, ValueError):

@@ -43,7 +43,9 @@ def _commit(context: TaskContext) -> None:
     spec, job = context.spec, context.plan.job
     totals, _ = totals_after(context, context.task.step, context.plan)
     folder = context.paths.folder_of(context.attempt)
-    totals = _staged(totals, folder.path) if spec.reuse else totals
+    if spec.reuse:
+        context.kept.keep_winners(context.history, totals.kept)
+        totals = _staged(totals, folder.path)
     outputs = {}
     for name, output in spec.all_outputs.items():
         written = totals.written[name]

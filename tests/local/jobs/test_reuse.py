@@ -16,10 +16,10 @@ from tests.support.engine import WORD_COUNT, new_job, visible
 SEEDS = range(int(os.environ.get("REUSE_SEEDS", "2")))
 
 
-def rerun(tmp_path, code, **settings):
+def rerun(tmp_path, code, until=None, **settings):
     usual = {"reuse": True, "output__overwrite": True, "workPath": str(tmp_path / "work")}
     inputs = {"inputs": [tmp_path / "in"], "input__splitSize": 20}
-    return new_job(tmp_path / "out", code, **usual | inputs | settings).run()
+    return new_job(tmp_path / "out", code, **usual | inputs | settings).run(until)
 
 
 def tasks_of(job, phase):
@@ -60,6 +60,19 @@ def test_a_fixed_reducer_repeats_no_mapper(tmp_path, days, had_reuse):
     assert "TypeError" in rerun(tmp_path, broken, reuse=had_reuse).error
     job = rerun(tmp_path, WORD_COUNT)
     assert (job.ran, job.lines[0]) == (["plan", "reduce 0", "commit"], "a\t4")
+
+
+@pytest.mark.parametrize("phase", ["map", "reduce"])
+def test_an_attempt_that_ends_after_the_winner_costs_no_reuse(tmp_path, days, phase):
+    code = WORD_COUNT + "from kubereduce import Step\n"
+    code += "steps = [Step(mapper=mapper, reducer=reducer), Step(reducers=0)]\ndel mapper, reducer"
+    job = rerun(tmp_path, code, until=phase)
+    late = job.next_assignment()
+    job.run(until="commit")
+    job.execute(late.model_copy(update={"attempt": late.attempt._replace(number=9)}))
+    lines = job.run().lines
+    again = rerun(tmp_path, code)
+    assert (reasons_of(again), again.lines) == ({}, lines)
 
 
 def test_what_was_summed_for_one_reducer_is_not_given_to_another(tmp_path, days):
