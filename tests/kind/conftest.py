@@ -53,8 +53,9 @@ def bucket(kube):
     secret = kube.get("secret", "kubereduce-storage")["data"]
     keys = [secret["AWS_ACCESS_KEY_ID"], secret["AWS_SECRET_ACCESS_KEY"]]
     with forwarded(Api(), Service("kubereduce-minio", "kubereduce", 9000)) as address:
-        server = S3Server(f"http://{address}", *(base64.b64decode(key).decode() for key in keys))
-        yield server.new_bucket()
+        # MinIO closes an idle connection, which a forwarded port shows only at the next request.
+        decoded = (base64.b64decode(key).decode() for key in keys)
+        yield S3Server(f"http://{address}", *decoded, tries=2).new_bucket()
 
 
 @pytest.fixture
@@ -86,8 +87,8 @@ def uninstalled(kube):
     @contextmanager
     def uninstalled():
         values = release.helm("get", "values", "kubereduce", "--output=yaml").stdout
-        release.helm("uninstall", "kubereduce", "--wait", "--cascade=foreground")
-        # Helm may return while they are still being deleted, and would then not make them anew.
+        release.helm("uninstall", "kubereduce", "--cascade=foreground")
+        # Helm's own wait may end, or fail, while they are still being deleted.
         until(lambda: not release.get("deployments,services")["items"], "the release to go")
         try:
             yield

@@ -78,6 +78,7 @@ def test_the_cluster_commands_of_the_readme_work(jobs, checkout):
     assert b"reads\t2\n" in parts_in(checkout / "counts-2")["part-r-00000"]
 
 
+@pytest.mark.long
 def test_the_production_page_works_from_top_to_bottom(
     one_worker, outside_store, uninstalled, checkout
 ):

@@ -24,6 +24,7 @@ class S3Server:
     access_key: str = ACCESS_KEY
     secret_key: str = SECRET_KEY
     process: Server | None = None
+    tries: int = 1
 
     @property
     def environment(self):
@@ -59,7 +60,7 @@ class S3Server:
             config=Config(
                 request_checksum_calculation="when_required",
                 response_checksum_validation="when_required",
-                retries={"total_max_attempts": 1},
+                retries={"total_max_attempts": self.tries},
             ),
         )
 
