@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= $(or $(shell command -v python$(PYTHON_VERSION)),python3)
 CLUSTER ?= kubereduce
 ROUNDS ?= 20
 
@@ -68,16 +69,17 @@ dist: $(DEV) | $(BIN)/helm
 	$(BIN)/uv build
 	$(BIN)/helm package $(CHART) --destination dist
 
-COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
-	--custom-compile-command 'make requirements' --extra operator --extra delta --extra iceberg
+COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal \
+	--python-version $(PYTHON_VERSION) --custom-compile-command 'make requirements' \
+	--extra operator --extra delta --extra iceberg
 requirements: | $(BIN)/uv
 	$(COMPILE) --output-file requirements.txt $(ARGS)
 	$(COMPILE) --extra dev --constraint requirements.txt --no-annotate \
 		--output-file requirements-dev.txt $(ARGS)
 
 $(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
-		{ echo 'This needs Python 3.11 or newer: make PYTHON=python3.13 ...' >&2; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || \
+		{ echo 'This needs Python 3.14 or newer: make PYTHON=python3.14 ...' >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint requirements.txt uv
 

@@ -21,9 +21,9 @@ jobs:
       fail-fast: false
       matrix:
         system: [ubuntu-latest]
-        python: ["3.11", "3.13"]
+        python: ["3.14", "3.15"]
         include:
-          - {system: ubuntu-24.04-arm, python: "3.13"}
+          - {system: ubuntu-24.04-arm, python: "3.14"}
     steps:
       - uses: actions/checkout@v5
         # The tests of stored data run the released commit.
@@ -32,6 +32,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: .ci/run ${{ github.event_name == 'schedule' && '--long' || '' }}
+        env: {PYTHON: python}
 
   # This runner is Arm too. It has no Docker, so it tests what a laptop does without a cluster.
   macos:
@@ -41,7 +42,7 @@ jobs:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - uses: actions/setup-python@v6
-        with: {python-version: "3.13"}
+        with: {python-version-file: .python-version}
       - run: make demo
       - run: >-
           make test ARGS="tests/local/commands/test_run.py tests/local/formats tests/local/jobs

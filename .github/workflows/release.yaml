@@ -15,7 +15,7 @@ jobs:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - uses: actions/setup-python@v6
-        with: {python-version: "3.13"}
+        with: {python-version-file: .python-version}
       - name: Build the wheel, the chart and the image
         run: make dist image
       - name: Check that the tag is the version of the wheel and the chart

@@ -67,7 +67,7 @@ def submit(
     name: str | None = None,
     namespace: str | None = None,
     context: str | None = None,
-) -> "JobHandle":
+) -> JobHandle:
     """Start a job on the cluster with the arguments of `run`, and upload its local files.
 
     If this same job already has that `name`, attach to it, and continue it if it has failed or
@@ -83,7 +83,7 @@ def submit(
     return client.submit(described, name, namespace, context, logging.getLogger("kubereduce").info)
 
 
-def attach(name: str, *, namespace: str | None = None, context: str | None = None) -> "JobHandle":
+def attach(name: str, *, namespace: str | None = None, context: str | None = None) -> JobHandle:
     """Return a handle of a job on the cluster, whoever started it."""
     from kubereduce.client.handle import JobHandle
     from kubereduce.client.jobs import Cluster
@@ -124,7 +124,7 @@ def _paths(paths: Paths) -> list[str]:
 
 def _manifest(
     job: JobLike, overrides: manifest.Overrides
-) -> tuple[manifest.Manifest, "PickledSteps | None"]:
+) -> tuple[manifest.Manifest, PickledSteps | None]:
     if isinstance(job, str | os.PathLike):
         return manifest.load(job, overrides), None
     from kubereduce.job.pickled import pickle_steps

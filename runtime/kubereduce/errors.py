@@ -57,7 +57,7 @@ class DiskFullError(StorageError):
         super().__init__(f"there is no room for {what} ({reason}). {advice}, or {remedy}.")
 
     @classmethod
-    def of_temporary_files(cls, reason: str, remedy: str = "") -> "DiskFullError":
+    def of_temporary_files(cls, reason: str, remedy: str = "") -> DiskFullError:
         folder = os.environ.get("TMPDIR") or "/tmp"
         remedy = remedy or "set TMPDIR to a folder on another disk"
         return cls(f"the temporary files in {folder}", reason, remedy)

@@ -32,13 +32,13 @@ class Result:
     files: list[str]
     counters: Counters
     #: With `spec.outputs`, this has the result of each. `files` are then those of `main`.
-    outputs: dict[str, "Result"] = field(default_factory=dict)
+    outputs: dict[str, Result] = field(default_factory=dict)
     _columns: Sequence[Column] = field(default=(), repr=False, compare=False)
     _access: Access | None = field(default=None, repr=False, compare=False)
     _versions: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
-    def of(cls, spec: JobSpec, success: "Success", access: Access | None = None) -> "Result":
+    def of(cls, spec: JobSpec, success: Success, access: Access | None = None) -> Result:
         by_name, by_folder = {}, success.by_folder()
         versions = _versions_in(spec.output.path)
         for name, output in spec.all_outputs.items():
@@ -57,7 +57,7 @@ class Result:
         for frame in frame_records(self._chunks(), 0, Lines(), self._folder):
             yield from map(bytes.decode, frame.records.to_pylist())
 
-    def to_arrow(self) -> "pa.Table":
+    def to_arrow(self) -> pa.Table:
         """Read the whole output into memory, with any partition columns first."""
         from kubereduce.formats.output.table import read_table
 

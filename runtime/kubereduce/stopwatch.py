@@ -6,9 +6,6 @@ from contextlib import contextmanager
 from enum import StrEnum
 from threading import get_ident
 from time import perf_counter
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
 class Activity(StrEnum):
@@ -56,7 +53,7 @@ class Stopwatch:
         finally:
             self._switch(outer)
 
-    def timed(self, activity: Activity, batches: Iterable[Item]) -> Iterator[Item]:
+    def timed[Item](self, activity: Activity, batches: Iterable[Item]) -> Iterator[Item]:
         """Yield the batches, and give the time that it takes to make them to the activity."""
         remaining, taken = iter(batches), list[Item]()
         while True:

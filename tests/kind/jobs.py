@@ -119,7 +119,7 @@ class Gate:
         def the_store_to_take_the_gate():
             try:
                 return self.bucket.put("gate", str(up_to))
-            except (BotoCoreError, ClientError):
+            except BotoCoreError, ClientError:
                 return False
 
         until(the_store_to_take_the_gate)

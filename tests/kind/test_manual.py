@@ -12,7 +12,8 @@ from tests.support.commands import KUBEREDUCE, parts_in
 from tests.support.tools import ROOT, TOOLS, run
 
 CHECKOUT = ["Dockerfile", "LICENSE", "README.md", "pyproject.toml", "requirements.txt"]
-CHECKOUT += [".dockerignore", "charts", "examples", "operator", "runtime"]
+CHECKOUT += [".dockerignore", ".python-version", "charts", "examples", "operator", "runtime"]
+CHECKOUT += ["scripts"]
 
 # With no registry to push to, hand the image to a node.
 PUSH_TO_KIND = f"""

@@ -154,6 +154,8 @@ def test_near_duplicates_are_followed_along_chains(run, tmp_path):
 
 def test_embeddings_put_each_paragraph_nearest_to_its_like(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    # The hub's client fails on a timeout of months, which some mirrors ask for.
+    monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "300")
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     manifest = ROOT / "examples/embeddings/job.yaml"
     settings = {"input.batchSize": 4, "maxAttempts": 1}

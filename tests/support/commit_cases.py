@@ -107,7 +107,6 @@ def frozen_commit(job, calls, monkeypatch):
     """
     kind, numbers = type(store_for(job.output)), count()
     stopped, thawed, run = Event(), Event(), TaskContext(job.next_assignment())
-    assert run.plan  # In Python 3.11, a thread that froze in a cached property would hold up all.
 
     def freezing(method):
         def call(store, *arguments):

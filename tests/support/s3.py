@@ -74,7 +74,7 @@ class S3Server:
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket="probe")
             Bucket(self, "probe").put("probe", os.urandom(4096))
-        except (BotoCoreError, ClientError):
+        except BotoCoreError, ClientError:
             return False
         return True
 

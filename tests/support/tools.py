@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.conda import NO_SUCH_BUILD
+from scripts import conda_install
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
@@ -54,10 +54,8 @@ def run(*command, check=True, **options):
 
 def _install(package, prefix):
     """In a process of its own, since rattler's threads can crash the interpreter as it exits."""
-    done = run(
-        sys.executable, "-P", Path(__file__).with_name("conda.py"), package, prefix, check=False
-    )
-    if done.returncode == NO_SUCH_BUILD:
+    done = run(sys.executable, "-P", conda_install.__file__, package, prefix, check=False)
+    if done.returncode == conda_install.NO_SUCH_BUILD:
         raise UnavailableError(f"conda-forge has no {package} for this machine")
     if done.returncode:  # A download that broke off resumes from rattler's cache.
         run(*done.args)

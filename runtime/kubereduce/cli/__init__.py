@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from kubereduce.local.launcher import Launcher
 
 # `run` takes its launcher from here, whose process has been loading Arrow in the meantime.
-early_launchers: list["Launcher"] = []
+early_launchers: list[Launcher] = []
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ class Bars:
         )
         self._live.start()
 
-    def show(self, headline: str, status: Status, estimate: "Estimate | None") -> None:
+    def show(self, headline: str, status: Status, estimate: Estimate | None) -> None:
         table = Table.grid(padding=(0, 2))
         for name, tally in (("map", status.maps), ("reduce", status.reduces)):
             if tally.total:

@@ -73,7 +73,7 @@ def submit(
 
 
 def submit_and_wait(
-    manifest: "Manifest",
+    manifest: Manifest,
     *,
     namespace: str | None = None,
     context: str | None = None,

@@ -177,7 +177,7 @@ def scratch_folder() -> Iterator[str]:
 @contextmanager
 def _history_of(
     target: str, namespace: str | None, context: str | None, direct: bool
-) -> Iterator[tuple["Target", "History"]]:
+) -> Iterator[tuple[Target, History]]:
     from kubereduce.client.jobs import history_of
     from kubereduce.client.targets import resolve_target
     from kubereduce.storage import is_remote

@@ -20,9 +20,7 @@ _MAX_PAUSE_SECONDS = 300
 
 
 class LiveProgress:
-    def __init__(
-        self, open_history: OpenHistory, show: Callable[["Estimate | None"], None]
-    ) -> None:
+    def __init__(self, open_history: OpenHistory, show: Callable[[Estimate | None], None]) -> None:
         self.status = Status()
         self._open_history, self._show = open_history, show
         self._stopped = threading.Event()
@@ -47,7 +45,7 @@ class LiveProgress:
                 # Opening the store asks the API server for its Secret, so that is not done often.
                 pause = min(4 * pause, _MAX_PAUSE_SECONDS)
 
-    def _follow(self, history: "History") -> None:
+    def _follow(self, history: History) -> None:
         from kubereduce.diagnosis.estimate import Sampler
 
         sampler = Sampler(history)

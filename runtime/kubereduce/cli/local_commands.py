@@ -44,7 +44,7 @@ def run(
         run_here(launcher, manifest, workers)
 
 
-def run_here(launcher: Launcher, manifest: "Manifest", workers: int | None) -> None:
+def run_here(launcher: Launcher, manifest: Manifest, workers: int | None) -> None:
     from kubereduce.cli.cat import print_output
     from kubereduce.cli.progress import Display, print_counters
     from kubereduce.manifest import STANDARD_OUTPUT
@@ -69,7 +69,7 @@ def run_here(launcher: Launcher, manifest: "Manifest", workers: int | None) -> N
     folder, keep = manifest.spec.output.path, not prints
     command = None if prints else with_reuse("run")
 
-    def open_history() -> AbstractContextManager["History"]:
+    def open_history() -> AbstractContextManager[History]:
         return nullcontext(history_of_run(folder, manifest.spec.work_path, launcher.uid))
 
     status = Status()

@@ -63,7 +63,7 @@ def load_manifest(
     params: list[str] | None,
     settings: list[str] | None,
     reuse: bool = False,
-) -> "Manifest":
+) -> Manifest:
     from kubereduce.manifest import Overrides, load
 
     values = assignments(params, "--param")

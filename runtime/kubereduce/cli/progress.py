@@ -64,7 +64,7 @@ class Display:
             self._live.status = status
             self._draw()
 
-    def _show_estimate(self, estimate: "Estimate | None") -> None:
+    def _show_estimate(self, estimate: Estimate | None) -> None:
         with self._drawing:
             self._estimate = estimate
             if self._is_open:

@@ -60,7 +60,7 @@ def streaming(command: typer.Context) -> None:
             run_here(launcher, manifest_of(flags), int(workers))
 
 
-def manifest_of(flags: Flags) -> "Manifest":
+def manifest_of(flags: Flags) -> Manifest:
     from kubereduce.manifest import Overrides, of_fields
     from kubereduce.streaming.translate import Translation
 

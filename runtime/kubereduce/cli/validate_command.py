@@ -70,7 +70,7 @@ def validate(
     say(f"{manifest.name} is valid")
 
 
-def _check_cluster_rules(manifest: "Manifest") -> None:
+def _check_cluster_rules(manifest: Manifest) -> None:
     from kubereduce.spec.validation import cluster_problems
 
     if problems := cluster_problems(manifest.name, manifest.spec, local_paths=True):
@@ -79,7 +79,7 @@ def _check_cluster_rules(manifest: "Manifest") -> None:
         say("It has local paths, so it is for `kubereduce run` or `submit`, not `kubectl apply`.")
 
 
-def _check_local_output(manifest: "Manifest") -> None:
+def _check_local_output(manifest: Manifest) -> None:
     from kubereduce.commit.preconditions import check_free
     from kubereduce.tasks.plan import check_outside_input
 
@@ -91,7 +91,7 @@ def _check_local_output(manifest: "Manifest") -> None:
             say(f"It would not run now, since {error}")
 
 
-def _print_plan(dry_run: "DryRun") -> None:
+def _print_plan(dry_run: DryRun) -> None:
     if not dry_run.has_input:
         say("The input was not listed. Add --context NAME or --direct to reach its store.")
         return
@@ -107,7 +107,7 @@ def _print_plan(dry_run: "DryRun") -> None:
     _print_steps(dry_run)
 
 
-def _print_steps(dry_run: "DryRun") -> None:
+def _print_steps(dry_run: DryRun) -> None:
     # For a later step `auto` depends on the size of the data, and None stands for that.
     counts: list[int | None] = []
     finals: dict[int, int | None] = {}
@@ -147,7 +147,7 @@ def _figure(count: int | None) -> str:
     return "unknown" if count is None else f"{count:,}"
 
 
-def _print_sample(dry_run: "DryRun") -> None:
+def _print_sample(dry_run: DryRun) -> None:
     if not dry_run.has_code:
         raise KubereduceError("--sample needs the code: put its ConfigMap in the same file")
     records, pairs = dry_run.run_sample()

@@ -101,7 +101,7 @@ def _plain_column(items: list[Any], py_type: type, has_none: bool) -> pa.Array |
             return pa.array(items, exact)
         data = struct.Struct(f"{len(items)}{_PACKED_AS[py_type]}").pack(*items)
         return pa.Array.from_buffers(exact, len(items), [None, pa.py_buffer(data)])
-    except (struct.error, OverflowError, UnicodeEncodeError):  # 2**70, or half a surrogate pair.
+    except struct.error, OverflowError, UnicodeEncodeError:  # 2**70, or half a surrogate pair.
         return None
 
 

@@ -111,7 +111,7 @@ def _can_be_found(py_type: type) -> bool:
     """Say whether another task can find the class by its name."""
     try:
         return bool(pickle.dumps(py_type))
-    except (pickle.PicklingError, AttributeError):
+    except pickle.PicklingError, AttributeError:
         return False
 
 

@@ -17,8 +17,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from itertools import batched
 from pathlib import PurePosixPath
-from typing import TypeVar
 
 from kubereduce import heartbeat
 from kubereduce.commit.journal import Commit, Journal, LostFileError, journal_of
@@ -49,8 +49,6 @@ from kubereduce.storage.lock import LockedError
 from kubereduce.storage.prefetch import prefetch_map
 from kubereduce.success import CLAIMS, SUCCESS, Success, listed_sizes, read_success
 
-Result = TypeVar("Result")
-
 # A job that adds to a table waits this long for the table to change, while others commit to it.
 MAX_WAIT_SECONDS = 900
 _DELETED_AT_ONCE = 1000
@@ -61,7 +59,7 @@ class _OvertakenError(JobError):
         super().__init__(f"another job wrote {paths.output} while this one ran")
 
 
-def in_turn(paths: JobPaths, output: Output, action: Callable[[], Result]) -> Result:
+def in_turn[Result](paths: JobPaths, output: Output, action: Callable[[], Result]) -> Result:
     """Do this when no other job is committing. Only a job that adds to a table waits for that."""
     since, version, pause = time.monotonic(), None, 0.05
     while True:
@@ -232,9 +230,7 @@ def _check_fence(paths: JobPaths) -> None:
 
 def _delete(paths: JobPaths, versions: Mapping[str, str | None]) -> None:
     """Delete these files of the output, where they have these versions. None stands for any."""
-    names = list(versions)
-    for start in range(0, len(names), _DELETED_AT_ONCE):
-        batch = names[start : start + _DELETED_AT_ONCE]
+    for batch in batched(versions, _DELETED_AT_ONCE, strict=False):
         found = prefetch_map(lambda name: paths.store.stat(join(paths.output, name)), batch)
         unchanged = [
             entry
@@ -243,7 +239,7 @@ def _delete(paths: JobPaths, versions: Mapping[str, str | None]) -> None:
         ]
         _check_fence(paths)
         paths.store.delete_if(unchanged)
-    folders = {str(folder) for name in names for folder in PurePosixPath(name).parents[:-1]}
+    folders = {str(folder) for name in versions for folder in PurePosixPath(name).parents[:-1]}
     paths.store.prune(join(paths.output, folder) for folder in folders)
 
 

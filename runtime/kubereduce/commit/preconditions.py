@@ -30,7 +30,7 @@ class Contents(NamedTuple):
     # No job wrote these hidden files, so they stay.
     others: set[str]
 
-    def by_folder(self) -> dict[str, "Contents"]:
+    def by_folder(self) -> dict[str, Contents]:
         """Return what each output holds, by the start of its parts' names."""
         found = {}
         for folder, success in self.success.by_folder().items() if self.success else ():

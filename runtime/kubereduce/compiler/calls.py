@@ -39,7 +39,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.records)
 
-    def take(self, rows: Any) -> "Rows":
+    def take(self, rows: Any) -> Rows:
         return Rows(self.records[rows], self.failed)
 
     def fail(self, rows: Any = ...) -> None:
@@ -170,7 +170,7 @@ def _distinct(coded: list[Objects]) -> tuple[list[list[Any]], Indexes | None]:
     shape = [len(each.items) for each in coded]
     if any(each.codes is None for each in coded) or np.prod(shape, dtype=float) > 4 * size:
         return [each.objects(size) for each in coded], None
-    joint = np.ravel_multi_index([each.codes for each in coded], shape)  # type: ignore[misc]
+    joint = np.ravel_multi_index([each.codes for each in coded], shape)  # type: ignore[arg-type]
     is_used = np.bincount(joint) > 0
     used = np.unravel_index(np.flatnonzero(is_used), shape)
     columns = [Objects(each.items, at).objects(0) for each, at in zip(coded, used, strict=True)]

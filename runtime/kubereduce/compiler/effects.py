@@ -38,7 +38,7 @@ _MAKERS |= {"int", "float", "str", "len", "strip", "lower", "md5", "sha1", "sha2
 class PureFunction(Source):
     """Building one checks the function, and the job's helpers that it calls."""
 
-    def __init__(self, function: Any, known: dict[Any, "PureFunction"] | None = None) -> None:
+    def __init__(self, function: Any, known: dict[Any, PureFunction] | None = None) -> None:
         super().__init__(function)
         self.known = {} if known is None else known
         self.known[function] = self

@@ -21,7 +21,7 @@ class Outputs:
     )
 
     # If a loop's rounds run in turn, these rows have reached a `break` or a `continue`.
-    jumps: dict[type, list["Frame"]] | None = None
+    jumps: dict[type, list[Frame]] | None = None
 
     def add(self, name: Any, ids: Indexes, values: Vector) -> None:
         if len(ids):
@@ -49,7 +49,7 @@ class Frame:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def where(self, mask: Mask) -> "Frame":
+    def where(self, mask: Mask) -> Frame:
         if mask.all():
             return replace(self, variables=self.variables.copy())
         chosen = np.flatnonzero(mask)

@@ -110,6 +110,7 @@ def _is_named_tuple_type(py_type: type) -> bool:
         if callable(member) or isinstance(member, property)
     }
     generated = {"__new__", "__repr__", "__getnewargs__", "__replace__", "_replace", "_asdict"}
+    generated.add("__annotate_func__")
     return py_type.__bases__ == (tuple,) and hasattr(py_type, "_fields") and own <= generated
 
 

@@ -37,16 +37,16 @@ class TooLargeError(Exception):
 
 class Vector(ABC):
     @abstractmethod
-    def take(self, rows: Indexes) -> "Vector": ...
+    def take(self, rows: Indexes) -> Vector: ...
 
     @abstractmethod
     def objects(self, size: int) -> list[Any]:
         """Return the Python value of each row. Rows may share objects, so none may be changed."""
 
-    def force(self) -> "Vector":
+    def force(self) -> Vector:
         return self
 
-    def coded(self, size: int) -> "Objects":
+    def coded(self, size: int) -> Objects:
         """Return the same values, with each repeated one only once if that is cheap to tell."""
         return Objects(self.objects(size))
 
@@ -95,7 +95,7 @@ class Constant(Vector):
     def objects(self, size: int) -> list[Any]:
         return [self.value] * size
 
-    def coded(self, size: int) -> "Objects":
+    def coded(self, size: int) -> Objects:
         return Objects([self.value], np.zeros(size, np.int64))
 
     def column(self, size: int) -> pa.Array:
@@ -121,7 +121,7 @@ class Objects(Vector):
             else [*map(self.items.__getitem__, self.codes.tolist())]
         )
 
-    def coded(self, size: int) -> "Objects":
+    def coded(self, size: int) -> Objects:
         """An item that no row has any more must not be computed with."""
         if self.codes is None:
             return self
@@ -171,7 +171,7 @@ class Strings(Array):
     def take(self, rows: Indexes) -> Vector:
         return self.derived(_take(self.array, rows))
 
-    def derived(self, array: pa.Array) -> "Strings":
+    def derived(self, array: pa.Array) -> Strings:
         """Return strings that have none but these strings' characters, and ASCII."""
         strings = Strings(array)
         if (known := vars(self).get("non_ascii")) is not None:
@@ -322,10 +322,10 @@ class Lists(Vector):
     count: int
 
     @classmethod
-    def of_lengths(cls, lengths: Indexes, items: Vector) -> "Lists":
+    def of_lengths(cls, lengths: Indexes, items: Vector) -> Lists:
         return cls(np.cumsum(lengths) - lengths, lengths, items, int(lengths.sum()))
 
-    def take(self, rows: Indexes) -> "Lists":
+    def take(self, rows: Indexes) -> Lists:
         return Lists(self.starts[rows], self.lengths[rows], self.items, self.count)
 
     def owners(self) -> Indexes:

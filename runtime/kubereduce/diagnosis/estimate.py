@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TypeVar
 
 from kubereduce.history import AttemptRecord, History
 from kubereduce.protocol import Attempt, Phase, Task
 from kubereduce.scheduler.progress import NO_WINNER
 from kubereduce.status import Status, Tally, short_duration
 from kubereduce.stopwatch import Activity
-
-Item = TypeVar("Item")
 
 RUNNING_SAMPLE = 16
 FINISHED_SAMPLE = 8
@@ -130,7 +127,7 @@ def is_measurable(status: Status) -> bool:
     return progress.phase in (Phase.MAP, Phase.REDUCE) and not is_at_rest
 
 
-def spread(items: Sequence[Item], most: int) -> list[Item]:
+def spread[Item](items: Sequence[Item], most: int) -> list[Item]:
     count = min(most, len(items))
     return [items[at * len(items) // count] for at in range(count)]
 

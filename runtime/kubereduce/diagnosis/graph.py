@@ -18,7 +18,7 @@ class Node:
 
     title: str
     plans: dict[int, StepSize] = field(default_factory=dict)
-    sources: list["Node"] = field(default_factory=list)
+    sources: list[Node] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
     column: int = 0
     x: int = 0

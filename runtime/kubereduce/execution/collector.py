@@ -70,7 +70,7 @@ _UNCOUNTED_BYTES = 512
 
 class _Struct(NamedTuple):
     form: StructSpec
-    fields: tuple["Shape", ...]
+    fields: tuple[Shape, ...]
 
 
 class _Constant(NamedTuple):

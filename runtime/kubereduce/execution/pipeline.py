@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,6 @@ _HEAVY_KEYS = 5
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 120
 
-Batch = TypeVar("Batch", bound=Sized)
 Rebatch = Callable[[Iterable[Pairs], int], Iterable[Pairs]]
 
 
@@ -129,7 +128,9 @@ class Pipeline:
         yield from self.program.combine(pairs)
         outputs.is_in_combiner = False
 
-    def _counting(self, name: str, batches: Iterable[Batch], size: str = "") -> Iterator[Batch]:
+    def _counting[Batch: Sized](
+        self, name: str, batches: Iterable[Batch], size: str = ""
+    ) -> Iterator[Batch]:
         self.counters[name] += 0
         for batch in batches:
             self.counters[name] += len(batch)

@@ -5,11 +5,9 @@ import importlib
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from kubereduce.errors import CodeError, KubereduceError, MisuseError
-
-Item = TypeVar("Item")
 
 # A task's working folder has this name, by which tracebacks are shortened.
 WORKING_FOLDER = "kubereduce-work"
@@ -23,7 +21,7 @@ _MAX_FRAMES = 8
 _LONGEST_HEADLINE = 1000
 
 
-class InputGuard(Iterator[Item]):
+class InputGuard[Item](Iterator[Item]):
     """This feeds the job's code, and remembers a failure that an `except` there may have swallowed.
 
     Otherwise input that broke off would look like input that had ended.
@@ -53,12 +51,12 @@ class InputGuard(Iterator[Item]):
 
 
 @contextlib.contextmanager
-def user_code_errors(
+def user_code_errors[Item](
     place: Callable[[], str] = str, upstream: InputGuard[Item] | None = None
 ) -> Iterator[None]:
     try:
         yield
-    except (KubereduceError, KeyboardInterrupt, GeneratorExit):
+    except KubereduceError, KeyboardInterrupt, GeneratorExit:
         raise
     except BaseException as error:  # `sys.exit()` too: it must not pass for success.
         if upstream:

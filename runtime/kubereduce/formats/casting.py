@@ -108,7 +108,7 @@ def _convert_nested(column: pa.Array, target: pa.DataType, selects_fields: bool)
         try:
             value = json.loads(value.strip() or "null") if type(value) is str else value
             rows.append(None if value is None else _members(value, target, selects_fields))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             rows.append(None)
             misfits.add(row)
 
@@ -213,7 +213,7 @@ def _parse_decimals(texts: pa.Array, target: pa.DataType) -> Converted:
         try:
             number = text and exact.quantize(Decimal(text), Decimal(1).scaleb(-target.scale))
             decimals.append(pa.scalar(number, target))
-        except (ArithmeticError, TypeError, pa.ArrowInvalid):
+        except ArithmeticError, TypeError, pa.ArrowInvalid:
             decimals.append(pa.scalar(None, target))
             misfits.append(row)
     return pa.array(decimals, target), misfits

@@ -9,7 +9,7 @@ import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import _lru_cache_wrapper, cached_property, lru_cache
+from functools import _lru_cache_wrapper, lru_cache
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, ForwardRef, NamedTuple, TypeVar
@@ -17,7 +17,7 @@ from typing import Any, ForwardRef, NamedTuple, TypeVar
 import cloudpickle
 
 from kubereduce.errors import UsageError
-from kubereduce.job.portable_classes import reduce_class
+from kubereduce.job.portable_classes import annotations_of, reduce_class
 from kubereduce.job.portable_code import Excerpts, install
 from kubereduce.job.step import Loop, Step
 
@@ -66,8 +66,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return make, (*arguments[:-1], None)
         if isinstance(thing, ForwardRef):  # It holds bytecode.
             return ForwardRef, (thing.__forward_arg__,)
-        if isinstance(thing, cached_property):  # In Python 3.11 it holds a lock.
-            return cached_property, (thing.func,), {"attrname": thing.attrname}
         if isinstance(thing, _lru_cache_wrapper) and self._meet(thing.__module__):
             own = {name: value for name, value in vars(thing).items() if _is_users(name)}
             return _cached, (thing.__wrapped__, thing.cache_parameters()), own
@@ -77,7 +75,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         is_of_script = self._meet(home)
         if isinstance(thing, FunctionType) and self._meet(thing.__globals__.get("__name__")):
             self.globals_ref.setdefault(id(thing.__globals__), {"__name__": _MAIN})
-        reduced = super().reducer_override(thing)
+        try:
+            reduced = super().reducer_override(thing)
+        except NameError:  # Cloudpickle has evaluated the function's annotations.
+            self._undo.callback(setattr, thing, "__annotate__", thing.__annotate__)
+            thing.__annotations__ = annotations_of(thing)
+            reduced = super().reducer_override(thing)
         if reduced is NotImplemented or len(reduced) < 3:
             return reduced
         if is_of_script:

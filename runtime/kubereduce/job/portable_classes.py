@@ -5,13 +5,28 @@ Dataclasses and named tuples have methods with no source, so each Python makes i
 
 import dataclasses
 import inspect
+from annotationlib import Format, get_annotations
 from collections import namedtuple
+from collections.abc import Mapping
 from enum import Enum
 from typing import Any, ClassVar
 
 _OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
 _FIELD_OPTIONS = ("init", "repr", "hash", "compare", "kw_only")
+_LAZY = ("__annotate_func__", "__annotations_cache__")
 _REMADE = ("__dataclass_fields__", "__dataclass_params__", "__slotnames__")
+
+
+def annotations_of(thing: Any) -> dict[str, Any]:
+    """A name that only a type checker imports becomes a ForwardRef."""
+    return get_annotations(thing, format=Format.FORWARDREF)
+
+
+def with_annotations(thing: Any, members: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a class's members with its annotations, in place of the function that makes them."""
+    own = {name: each for name, each in members.items() if name not in _LAZY}
+    is_annotated = isinstance(thing, type) and any(map(vars(thing).get, _LAZY))
+    return own | {"__annotations__": annotations_of(thing)} if is_annotated else own
 
 
 def reduce_class(cls: Any, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -21,7 +36,7 @@ def reduce_class(cls: Any, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
     arguments = (*arguments[:-2], None, arguments[-1])
     # Cloudpickle sorts the members, and a job may go through them in the order of its source.
     members = {n: members[n] for n in (*vars(cls), *members) if n in members and n not in _REMADE}
-    members = {n: m for n, m in members.items() if not _is_generated(m)}
+    members = {n: m for n, m in with_annotations(cls, members).items() if not _is_generated(m)}
     recipe, attributes = None, {}
     if issubclass(cls, Enum):  # Cloudpickle knows neither aliases nor the members' attributes.
         named = cls.__members__

@@ -41,8 +41,9 @@ class Excerpts:
                     self._lines[name := self._name_of(code.co_filename)].update(own)
                     return _from_source, (name, flags, place)
         made_by = (MAGIC_NUMBER, platform.python_version())
-        # Later versions of this format depend on reference counts.
-        return _from_bytecode, (code.co_qualname, *made_by, marshal.dumps(code, 2))
+        # Later versions of this format depend on reference counts, and this one has no slices.
+        bytecode = marshal.dumps(code.replace(co_consts=()), 2)
+        return _from_bytecode, (code.co_qualname, *made_by, bytecode, code.co_consts)
 
     def texts(self) -> dict[str, str]:
         return {name: _joined(lines) for name, lines in self._lines.items()}
@@ -66,14 +67,16 @@ def _from_source(name: str, flags: int, place: _Place) -> CodeType:
     return _without(flags, _functions("".join(linecache.getlines(name)), name, flags)[place])
 
 
-def _from_bytecode(name: str, magic: bytes, version: str, bytecode: bytes) -> CodeType:
+def _from_bytecode(
+    name: str, magic: bytes, version: str, bytecode: bytes, constants: tuple[Any, ...]
+) -> CodeType:
     if magic != MAGIC_NUMBER:
         raise JobError(
             f"the source of {name} was not found, and its bytecode from Python {version} cannot "
             f"run on the image's {platform.python_version()}. Define it in a file or a notebook's "
             "cell, load it again if its file has changed, or submit from the image's Python."
         )
-    return marshal.loads(bytecode)
+    return marshal.loads(bytecode).replace(co_consts=constants)
 
 
 def _without(flags: int, code: CodeType) -> CodeType:

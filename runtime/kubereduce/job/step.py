@@ -40,11 +40,11 @@ class Step:
     combiner: Function | None = None
     group_key: Callable[[Any], Any] | None = None
     partition_key: Callable[[Any], Any] | None = None
-    reducer: "Function | Join | None" = None
+    reducer: Function | Join | None = None
     partition_reducer: Function | None = None
     reducers: int | Literal["auto"] | None = None
 
-    def reading(self, source: str | None) -> "Step":
+    def reading(self, source: str | None) -> Step:
         """Return the step with only the mapper that reads this input or earlier step."""
         mappers = {role: getattr(self, role) for role in MAPPERS}
         own = {

@@ -4,6 +4,7 @@ import ast
 import inspect
 import os
 import re
+from annotationlib import Format
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -126,9 +127,10 @@ def _can_be(role: str, function: Any) -> bool:
     )
 
 
-def _accepts(function: object, parameters: tuple[str, ...]) -> bool:
+def _accepts(function: Any, parameters: tuple[str, ...]) -> bool:
     try:
-        inspect.signature(function).bind(*parameters)  # type: ignore[arg-type]
+        # An annotation may name what only a type checker imports.
+        inspect.signature(function, annotation_format=Format.STRING).bind(*parameters)
     except TypeError:
         return False
     except ValueError:  # Some built-in functions do not tell.

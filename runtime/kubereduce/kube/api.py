@@ -171,9 +171,9 @@ class Api:
 
 
 def accept_older_authorities(context: ssl.SSLContext) -> ssl.SSLContext:
-    """Python 3.13 wants key identifiers in certificates, which older EKS clusters' lack.
+    """Python wants key identifiers in certificates, which older EKS clusters' lack.
 
-    The chain, the dates and the name are still verified, as they are by kubectl and Python 3.12.
+    The chain, the dates and the name are still verified, as they are by kubectl.
     """
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
@@ -200,5 +200,5 @@ def _kubeconfig() -> Any:
 def _status_in(body: bytes) -> Object:
     try:
         return dict(json.loads(body))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return {"message": body.decode(errors="replace").strip()}

@@ -63,11 +63,11 @@ class Launcher:
 
     def run(
         self,
-        manifest: "Manifest",
+        manifest: Manifest,
         workers: int | None,
         log: Callable[[str], object],
         retry_command: str | None = None,
-    ) -> Iterator["Status"]:
+    ) -> Iterator[Status]:
         """Return each change of the job's status, until it has finished."""
         from kubereduce.protocol import INVALID_SPEC
         from kubereduce.status import Status
@@ -99,7 +99,7 @@ class Launcher:
             f"data that it left: kubereduce clean {shlex.quote(manifest.spec.output.path)}"
         )
 
-    def success(self) -> "Success":
+    def success(self) -> Success:
         """Return what a job that has succeeded wrote."""
         from kubereduce.success import Success
 

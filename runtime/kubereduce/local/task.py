@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _ASSIGNMENT_FILE = "assignment.json"
 
 
-def run_task(assignment: "Assignment", scratch: Path, answer: int) -> None:
+def run_task(assignment: Assignment, scratch: Path, answer: int) -> None:
     """Write the outcome to the descriptor `answer`, and exit."""
     from kubereduce.storage import default_store
     from kubereduce.tasks.attempt import run_attempt
@@ -30,7 +30,7 @@ def run_task(assignment: "Assignment", scratch: Path, answer: int) -> None:
     run_attempt(assignment, lambda outcome: os.write(answer, outcome))
 
 
-def spawn_task(assignment: "Assignment", scratch: Path, answer: int) -> int:
+def spawn_task(assignment: Assignment, scratch: Path, answer: int) -> int:
     """Start a new interpreter for the attempt, and return its process ID."""
     text = assignment.model_dump_json(exclude_defaults=True)
     (scratch / _ASSIGNMENT_FILE).write_text(text, encoding="utf-8")

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kubereduce.job.context import context
+from kubereduce.job.portable_classes import annotations_of
 from kubereduce.job.step import Loop
 from kubereduce.reuse.import_effects import READ_BY_THE_RUNTIME, ImportEffects
 from kubereduce.reuse.own_modules import OwnModules, file_of, top_of
@@ -168,7 +169,7 @@ class _Tracer(ValueDigest):
                 yield cell.cell_contents
         if self._own.has(value.__globals__.get("__name__", "")):
             # A decorator may convert the arguments to these types.
-            yield value.__annotations__ if self._is_wrapped(value) else None
+            yield annotations_of(value) if self._is_wrapped(value) else None
             yield from self._globals_of(value.__code__, value.__globals__)
 
     @staticmethod
@@ -181,7 +182,7 @@ class _Tracer(ValueDigest):
             if step.opname == "IMPORT_NAME":
                 name = "." * steps[at - 2].argval + step.argval
                 yield from self._imported(name, steps[at - 1].argval, namespace)
-            elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):
                 if step.argval in namespace:
                     value = self._attribute_of(namespace[step.argval], steps[at + 1 : at + 9])
                     yield from ((step.argval, value), *_named_in(value, namespace))
@@ -201,7 +202,7 @@ class _Tracer(ValueDigest):
     def _attribute_of(self, value: Any, following: list[dis.Instruction]) -> Any:
         """Of one of the job's modules, only the attribute that is named is reached."""
         for step in following:
-            is_attribute = step.opname in ("LOAD_ATTR", "LOAD_METHOD")
+            is_attribute = step.opname == "LOAD_ATTR"
             if not (is_attribute and isinstance(value, types.ModuleType)):
                 break
             if not self._own.has(value.__name__) or step.argval not in vars(value):
@@ -228,12 +229,12 @@ class _Tracer(ValueDigest):
                     package = {"__package__": ".".join([top_of(name), *inner.parts])}
                     yield file.name
                     yield from self._code_of(ast.parse(file.read_bytes()).body, package)
-        except (ImportError, OSError, SyntaxError, ValueError):
+        except ImportError, OSError, SyntaxError, ValueError:
             self._is_lost = True
 
     def _code_of(self, statements: list[ast.stmt], namespace: dict[str, Any]) -> Iterator[Any]:
         module = ast.Module(statements, [])
-        # Newer versions of Python put a class's line number among its constants.
+        # Python puts a class's line number among its constants.
         code = compile(ast.unparse(module), "", "exec", dont_inherit=True)
         yield from (code, *self._globals_of(code, namespace))
 
@@ -244,7 +245,7 @@ class _Tracer(ValueDigest):
             for statement in self._effects.statements(module):
                 for value in self._code_of([statement], vars(module)):
                     self.add(value)
-        except (OSError, SyntaxError, ValueError):  # It has no source, so its bytes must do.
+        except OSError, SyntaxError, ValueError:  # It has no source, so its bytes must do.
             file = Path(file_of(module))
             self.add(file.read_bytes() if file.exists() else None)
             self._is_lost = True

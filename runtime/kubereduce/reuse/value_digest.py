@@ -11,9 +11,10 @@ import types
 from contextlib import suppress
 from enum import Enum
 from pathlib import PurePath
-from typing import Any
+from typing import Any, ForwardRef
 
 from kubereduce import heartbeat
+from kubereduce.job.portable_classes import with_annotations
 
 _MAX_BYTES = 2**25
 # A container of this many items is first tried as plain data, which takes no call for each item.
@@ -95,6 +96,8 @@ class ValueDigest(pickle.Pickler):
             fields = ("code", "consts", "names", "varnames", "freevars", "flags", "exceptiontable")
             counts = ("argcount", "posonlyargcount", "kwonlyargcount")
             return [getattr(value, f"co_{field}") for field in (*fields, *counts)]
+        if isinstance(value, ForwardRef):
+            return [value.__forward_arg__]
         if isinstance(value, types.MappingProxyType):
             return dict(value)
         if isinstance(value, PurePath | _DESCRIPTORS):
@@ -115,5 +118,5 @@ class ValueDigest(pickle.Pickler):
 
 
 def members_of(value: Any) -> dict[str, Any]:
-    members = vars(value).items()
+    members = with_annotations(value, vars(value)).items()
     return {name: each for name, each in members if name not in (*_BOOKKEEPING, *_CACHES)}

@@ -31,7 +31,7 @@ class Groups:
     def group_of_each_value(self) -> Numbers:
         return np.repeat(np.arange(len(self.keys)), self.sizes)
 
-    def slice(self, start: int, stop: int) -> "Groups":
+    def slice(self, start: int, stop: int) -> Groups:
         bounds = self.bounds[start : stop + 1]
         values, continued = self.values[bounds[0] : bounds[-1]], self.continued and not start
         return Groups(self.keys[start:stop], bounds - bounds[0], values, continued)

@@ -87,9 +87,9 @@ def split_by(partitions: Numbers, pairs: Pairs) -> Iterator[tuple[int, Pairs]]:
     """Return the pairs of each partition that has any, in their order."""
     pairs = pairs.take(stable_order(partitions))
     counts = np.bincount(partitions.astype(np.intp))
-    ends = np.cumsum(counts)
+    bounds = [0, *np.cumsum(counts).tolist()]
     for partition in np.flatnonzero(counts).tolist():
-        yield partition, pairs.slice(ends[partition] - counts[partition], ends[partition])
+        yield partition, pairs.slice(bounds[partition], bounds[partition + 1])
 
 
 _MAX_BYTES = 2**25

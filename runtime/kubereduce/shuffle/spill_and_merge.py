@@ -52,7 +52,7 @@ def _emptying(held: list[Pairs]) -> Iterator[Pairs]:
         yield held.pop()
 
 
-def _spilled(buffers: Iterable[Pairs]) -> list["_Run"]:
+def _spilled(buffers: Iterable[Pairs]) -> list[_Run]:
     return [*map(_Run, map(sort_in_memory, buffers))]
 
 

@@ -19,7 +19,7 @@ _MAX_DEPTH = 32
 class ColumnType(NamedTuple):
     name: str
     # These are a list's items, a map's keys and values, or a struct's fields, with their names.
-    children: tuple[tuple[str, "ColumnType"], ...] = ()
+    children: tuple[tuple[str, ColumnType], ...] = ()
     precision: int = 0
     scale: int = 0
 

@@ -49,7 +49,7 @@ class Resources(Model):
             return parse_bytes(self.limits["memory"])
         return max(default, parse_bytes(self.requests.get("memory", default)))
 
-    def with_changes(self, changes: "Resources") -> "Resources":
+    def with_changes(self, changes: Resources) -> Resources:
         # A request and its limit are replaced together, so that they cannot end up crossed.
         named = changes.requests | changes.limits
 

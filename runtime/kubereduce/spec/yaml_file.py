@@ -60,7 +60,7 @@ def _files_of(config_map: dict[str, Any], name: str) -> dict[str, bytes]:
     try:
         files = {key: text.encode() for key, text in texts.items()}
         files |= {key: base64.b64decode(data) for key, data in binaries.items()}
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         raise UsageError(f"the data of the ConfigMap {name} must map file names to text") from None
     if strays := [key for key in files if not re.fullmatch(r"\.?[\w-][\w.-]*", str(key))]:
         raise UsageError(f"the ConfigMap {name} cannot have the key {strays[0]!r}")

@@ -1,7 +1,5 @@
 """Save and load models as JSON objects in a store."""
 
-from typing import TypeVar
-
 from pydantic import ConfigDict
 
 from kubereduce.errors import MissingObjectError
@@ -12,9 +10,6 @@ from kubereduce.storage import store_for
 class Document(Model):
     # A later release may add fields.
     model_config = ConfigDict(extra="ignore", ser_json_inf_nan="constants")
-
-
-SomeDocument = TypeVar("SomeDocument", bound=Document)
 
 
 def build_all() -> None:
@@ -31,11 +26,13 @@ def save(path: str, document: Document, indent: int | None = None) -> None:
     store_for(path).write(path, to_bytes(document, indent))
 
 
-def load(path: str, kind: type[SomeDocument]) -> SomeDocument:
+def load[SomeDocument: Document](path: str, kind: type[SomeDocument]) -> SomeDocument:
     return kind.model_validate_json(store_for(path).read(path))
 
 
-def load_if_present(path: str, kind: type[SomeDocument]) -> SomeDocument | None:
+def load_if_present[SomeDocument: Document](
+    path: str, kind: type[SomeDocument]
+) -> SomeDocument | None:
     try:
         return load(path, kind)
     except MissingObjectError:

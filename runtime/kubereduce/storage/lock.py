@@ -38,7 +38,7 @@ def is_locked(path: str) -> bool:
     try:
         with Path(path).open("rb") as file:
             return not _try_lock(file.fileno(), fcntl.LOCK_SH)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return False
     except PermissionError:  # Another user's process may hold it.
         return True

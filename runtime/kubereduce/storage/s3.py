@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from itertools import islice
+from itertools import batched
 from typing import Any
 
 from botocore.exceptions import BotoCoreError
@@ -189,8 +189,7 @@ class S3Store(Store):
             self.write(path, data)
 
     def delete(self, paths: Iterable[str]) -> None:
-        remaining = iter(paths)
-        while batch := list(islice(remaining, _MAX_DELETE_KEYS)):
+        for batch in batched(paths, _MAX_DELETE_KEYS, strict=False):
             try:
                 self._delete({path: {} for path in batch})
             except UnsupportedError:  # Google Cloud Storage may have no batches.

@@ -75,7 +75,7 @@ class Command:
             code = process.returncode
             raise CodeError(self._complaint(code), place) from self._lack_of_space(code)
 
-    def _start(self) -> tuple["subprocess.Popen[bytes]", int]:
+    def _start(self) -> tuple[subprocess.Popen[bytes], int]:
         theirs, ours = os.pipe()
         process = subprocess.Popen(
             ["bash", "-c", _PRELUDE.format(lifeline=theirs) + self._text, self._role],
@@ -91,7 +91,7 @@ class Command:
         os.close(theirs)
         return process, ours
 
-    def _in_thread(self, work: Callable[[], None], process: "subprocess.Popen[bytes]") -> Thread:
+    def _in_thread(self, work: Callable[[], None], process: subprocess.Popen[bytes]) -> Thread:
         def guarded() -> None:
             try:
                 work()
@@ -103,7 +103,7 @@ class Command:
         thread.start()
         return thread
 
-    def _feed(self, process: "subprocess.Popen[bytes]", given: Iterable[memoryview]) -> None:
+    def _feed(self, process: subprocess.Popen[bytes], given: Iterable[memoryview]) -> None:
         assert process.stdin
         with process.stdin as stdin:
             os.set_blocking(pipe := stdin.fileno(), False)
@@ -117,7 +117,7 @@ class Command:
                 if process.returncode and self._must_exit_0:
                     return
 
-    def _listen(self, process: "subprocess.Popen[bytes]") -> None:
+    def _listen(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stderr
         with process.stderr, _reader(process.stderr, process) as stderr:
             while line := stderr.readline(_CHUNK_BYTES).decode(errors="replace"):
@@ -128,7 +128,7 @@ class Command:
                     self._last_lines.append(line.rstrip()[:200])
                     sys.stderr.write(line)
 
-    def _outlive(self, process: "subprocess.Popen[bytes]", lifeline: int) -> None:
+    def _outlive(self, process: subprocess.Popen[bytes], lifeline: int) -> None:
         """End the command's process group once it has exited, and reap those that we adopted."""
         process.wait()
         os.close(lifeline)
@@ -163,11 +163,11 @@ class Command:
         return "\n".join(lines)
 
 
-def _has_exited(process: "subprocess.Popen[bytes]") -> bool:
+def _has_exited(process: subprocess.Popen[bytes]) -> bool:
     return process.returncode is not None
 
 
-def _reader(pipe: IO[bytes], process: "subprocess.Popen[bytes]") -> io.BufferedReader:
+def _reader(pipe: IO[bytes], process: subprocess.Popen[bytes]) -> io.BufferedReader:
     """Read what the command writes. A child that left its process group may never close a pipe."""
     return io.BufferedReader(
         PipeReader(pipe.fileno(), partial(_has_exited, process), heartbeat.beat)

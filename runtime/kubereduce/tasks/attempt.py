@@ -3,7 +3,6 @@
 import faulthandler
 import os
 import shlex
-import signal
 import sys
 import threading
 import time
@@ -45,14 +44,14 @@ from kubereduce.tasks.context import TaskContext
 from kubereduce.tasks.log import Log
 from kubereduce.tasks.redaction import Redactor
 from kubereduce.tasks.reporter import start_reporting
+from kubereduce.tasks.startup import exit_on_sigterm
 
 _REASONS: dict[type, str] = {DiskFullError: DISK_FULL, UsageError: INVALID_SPEC}
 
 
 def run_attempt(assignment: Assignment, send: Callable[[bytes], object]) -> NoReturn:
     """Do the task, give its outcome to `send` as JSON, and exit."""
-    # As a container's first process, Python would ignore the signal.
-    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+    exit_on_sigterm()
     # Every other task exists because the first plan has reached the store.
     is_first = assignment.attempt.task == Task(0, Phase.PLAN)
     retry.set_time_limit(lambda: None if is_first else retry.OUTAGE_SECONDS)

@@ -30,6 +30,7 @@ from kubereduce.protocol import Phase, Task
 from kubereduce.reuse.reachable_code import Reach, reach_of, strings_of
 from kubereduce.spec import Input
 from kubereduce.tasks.context import TaskContext
+from kubereduce.tasks.startup import fork_by_default
 from kubereduce.tasks.step_plan import JobPlan
 from kubereduce.workspace.code import copy_code, fetch_code, import_code
 from kubereduce.workspace.side_files import fetch_side_files, pin_side_files
@@ -183,6 +184,7 @@ class PythonLoader(JobLoader):
         if packages := self._packages(job):
             sys.path.insert(0, str(packages))
             site.addsitedir(str(packages))
+        fork_by_default()
         with user_code_errors():
             module = self._module = import_code(job.code, self._working_folder(job))
         JOB_PACKAGES.add(module.__name__.partition(".")[0])

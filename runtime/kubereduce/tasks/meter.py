@@ -4,12 +4,10 @@ import time
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from kubereduce import heartbeat
 from kubereduce.history import TaskProgress
-
-Batch = TypeVar("Batch")
 
 # A reducer knows its size only once it has fetched everything, so that has a fixed share.
 _FETCH_SHARE = 0.2
@@ -79,7 +77,7 @@ class ReduceMeter(Meter):
         self._mappers, self._counters, self._given = mappers, counters, given
         self._fetched = 0
 
-    def fetching(self, segments: Iterable[Iterator[Batch]]) -> Iterator[Batch]:
+    def fetching[Batch](self, segments: Iterable[Iterator[Batch]]) -> Iterator[Batch]:
         for segment in segments:
             yield from segment
             self._fetched += 1

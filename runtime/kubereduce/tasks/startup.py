@@ -3,6 +3,8 @@
 import ctypes
 import gc
 import os
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -35,6 +37,40 @@ def limit_threads(threads: int) -> None:
     """Left alone, Arrow and NumPy each start a thread for every core of the machine."""
     for variable in _POOLS:
         os.environ.setdefault(variable, str(threads))
+
+
+def exit_on_sigterm() -> None:
+    """As a container's first process, Python would ignore the signal."""
+
+    def handler(number: int, _: object) -> None:
+        os._exit(128 + number)
+
+    def mask(how: int) -> None:
+        signal.pthread_sigmask(how, [signal.SIGTERM])
+
+    def in_child() -> None:
+        if signal.getsignal(signal.SIGTERM) is handler:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        mask(signal.SIG_UNBLOCK)
+
+    signal.signal(signal.SIGTERM, handler)
+    # A handler misses a signal that comes just after a fork, and a pool then waits for its worker.
+    os.register_at_fork(
+        before=lambda: mask(signal.SIG_BLOCK),
+        after_in_parent=lambda: mask(signal.SIG_UNBLOCK),
+        after_in_child=in_child,
+    )
+
+
+def fork_by_default() -> None:
+    """A worker that `multiprocessing` starts afresh would have neither the job nor its context.
+
+    After `set_start_method`, the job could not call that itself.
+    """
+    if sys.platform == "linux":
+        from multiprocessing import context, get_context
+
+        context._default_context._default_context = get_context("fork")  # type: ignore[attr-defined]
 
 
 def prepare_store(path: str) -> None:

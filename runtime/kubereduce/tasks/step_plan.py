@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import TypeAdapter, model_validator
 
@@ -23,8 +23,6 @@ from kubereduce.workspace.side_files import SideFile
 SPLITS_FILE = "splits"
 REUSED_FILE = "reused.json"
 _SPLIT = TypeAdapter(InputSplit)
-
-Item = TypeVar("Item")
 
 
 class JobPlan(Document):
@@ -92,7 +90,7 @@ class StepPlan(Document):
     def source_index(self, split: int) -> int:
         return bisect_right([*accumulate(self.splits_by_source)], split)
 
-    def by_source(self, items: Sequence[Item]) -> list[tuple[Source, Sequence[Item]]]:
+    def by_source[Item](self, items: Sequence[Item]) -> list[tuple[Source, Sequence[Item]]]:
         """Divide a list that has an item for each split."""
         bounds = pairwise([0, *accumulate(self.splits_by_source)])
         return [

@@ -35,7 +35,7 @@ class Listed:
     is_active: bool
 
     @classmethod
-    def of(cls, source: Job | LocalRun) -> "Listed":
+    def of(cls, source: Job | LocalRun) -> Listed:
         if isinstance(source, LocalRun):
             address = f"/runs/{source.uid}"
             return cls(source, address, source.created_at, source.output, source.is_running)

@@ -12,7 +12,7 @@ from kubereduce.job.pickled import pickle_steps
 from tests.support.tools import run
 
 DEFINITIONS = """
-import collections, enum, functools, typing
+import annotationlib, collections, enum, functools, typing
 from dataclasses import InitVar, dataclass, field
 from kubereduce import Step
 
@@ -90,7 +90,13 @@ def surprises():
     order = [name for name in vars(Short) if name[0] != "_"]
     return TOTAL(), RULES, order, Local.limit, triangle.unit, Unit["KILOMETRE"].sign, Fresh.n
 
-def reducer(word, values):
+class Layout:
+    width: int
+    frame: OnlyForTypeCheckers
+
+def reducer(word, values: OnlyForTypeCheckers):
+    layout = annotationlib.get_annotations(Layout, format=annotationlib.Format.FORWARDREF)
+    yield word, repr([[*layout], layout["width"], Point.__annotations__.keys()])
     yield word, repr([*values, Pair(1), Point().twice(), Size(1), Word(word), Word.limit, SLOTTED])
     yield word, repr(surprises())
 
@@ -131,9 +137,9 @@ def test_steps_travel_as_source_and_are_the_same_from_any_process(write, way, un
 
 
 def test_code_without_source_is_refused_by_another_python(monkeypatch):
-    source = pickle_steps([kubereduce.Step(mapper=eval("lambda k, v: [(k, v)]", {}))]).source
+    source = pickle_steps([kubereduce.Step(mapper=eval("lambda k, v: [(k, v[1:3])]", {}))]).source
     exec(source, loaded := {})
-    assert loaded["steps"][0].mapper(1, 2) == [(1, 2)]
+    assert loaded["steps"][0].mapper(1, "abcd") == [(1, "bc")]
     monkeypatch.setattr(portable_code, "MAGIC_NUMBER", b"next")
     with pytest.raises(JobError, match="source of <lambda> was not found"):
         exec(source, {})

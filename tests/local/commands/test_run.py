@@ -112,6 +112,38 @@ def test_excludes_and_dots_are_relative_as_the_file_system_has_it(cli, write, tm
     assert cli("run", write("job.py", WORD_COUNT), *options).stdout == "a\t1\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+@pytest.mark.parametrize("choice", ["", "multiprocessing.set_start_method('fork')"])
+def test_a_pool_of_processes_has_the_jobs_functions_and_parameters(cli, write, choice):
+    code = f"""
+    import multiprocessing
+    from kubereduce import context
+    {choice}
+    def scaled(line): return int(line) * int(context.params["scale"])
+    def split_mapper(records):
+        with multiprocessing.Pool(2) as pool:
+            yield from enumerate(pool.map(scaled, [line for _, line in records]))
+    """
+    done = cli("run", write("job.py", code), "--input", write("in", "1\n2"), "--param=scale=10")
+    assert done.stdout == "0\t10\n1\t20\n"
+
+
+def test_a_process_that_a_job_has_just_forked_can_be_ended(cli, write):
+    code = """
+    import os, signal
+    def mapper(_, line):
+        for _ in range(100):
+            if not (child := os.fork()):
+                signal.pause()
+            os.kill(child, signal.SIGTERM)
+            yield os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), None
+    """
+    settings = "--set=taskTimeoutSeconds=10", "--set=maxAttempts=1"
+    assert cli("run", write("job.py", code), "--input", write("in", "a"), *settings).stdout == (
+        "-15\n" * 100
+    )
+
+
 def test_printed_csv_has_one_header(cli, write):
     options = ["--input", write("in.txt", "a b c d"), "--reducers", 3, "--set", "output.format=csv"]
     header, *rows = cli("run", write("job.py", WORD_COUNT), *options).stdout.splitlines()

@@ -185,6 +185,12 @@ ORDINARY = {
         "def convert(f): return lambda n: f(f.__annotations__['n'](n))\n"
         "@convert\ndef checked(n: lambda n: n + 111): return n",
     ),
+    "undefined annotation": (
+        "cached(Row(1)), Layout.__annotations__",
+        "@dataclasses.dataclass(frozen=True)\nclass Row:\n n: Undefined\n"
+        "@functools.cache\ndef cached(row: Undefined): return row.n\n"
+        "class Layout:\n width: 111",
+    ),
     "dataclass": (
         "Row().get()",
         "def get(): return 111\n@dataclasses.dataclass\nclass Row:\n get: object = get",

@@ -1,4 +1,4 @@
-"""Older EKS clusters' certificates have no key identifiers, which Python 3.13 refuses by default.
+"""Older EKS clusters' certificates have no key identifiers, which Python refuses by default.
 
 A relay with such a certificate stands before the real API server. It also demands a client's.
 """
@@ -7,7 +7,6 @@ import json
 import select
 import socket
 import ssl
-import sys
 import threading
 from contextlib import ExitStack, suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
@@ -123,7 +122,6 @@ def test_the_command_refuses_another_name_or_authority(old_cluster, certificate)
             request()
 
 
-@pytest.mark.skipif(sys.version_info < (3, 13), reason="only Python 3.13 checks strictly")
 def test_the_operator_watches_an_older_cluster(old_cluster, bench, new_operator):
     # With no resync to come, only kopf's watches can tell it of the job and of the plan's end.
     with new_operator(old_cluster(), resync_seconds=3600):

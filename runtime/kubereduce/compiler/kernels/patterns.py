@@ -203,7 +203,7 @@ def _with_pattern(function: Any, rows: Rows, *arguments: Vector) -> Vector | Non
             return None
     try:
         pattern = re.compile(source, flags)
-    except (re.error, TypeError, ValueError):
+    except re.error, TypeError, ValueError:
         return None
     return call(rows, Method(function.__name__), Constant(pattern), *rest)
 

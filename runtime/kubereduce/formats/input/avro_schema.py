@@ -157,7 +157,7 @@ def _python_time(dtype: pa.DataType, count: int, *_: Any) -> Any:
             micros = count * 1000 if dtype.unit == "ms" else count
             return datetime(1970, 1, 1, tzinfo=dtype.tz and UTC) + timedelta(microseconds=micros)
         return python_values(pa.array([count], dtype))[0]
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         return FarTime(pa.scalar(count, dtype).cast(pa.string()).as_py())
 
 

@@ -45,7 +45,7 @@ def decode(records: pa.Array, encoding: str) -> tuple[pa.Array, dict[int, Unicod
             is_ascii = np.frombuffer(bytes_of(records), np.uint8).max(initial=0) < 128
             return (records.view if is_ascii else records.cast)(pa.string()), {}
         return pa.array([raw.decode(encoding) for raw in records.to_pylist()], pa.string()), {}
-    except (pa.ArrowInvalid, UnicodeDecodeError):
+    except pa.ArrowInvalid, UnicodeDecodeError:
         texts, errors = [], {}
         for row, raw in enumerate(records.to_pylist()):
             try:

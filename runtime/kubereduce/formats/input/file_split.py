@@ -45,7 +45,7 @@ class FileSplit(NamedTuple):
     table: TableFile | None = None
 
     @classmethod
-    def of(cls, file: Entry) -> "FileSplit":
+    def of(cls, file: Entry) -> FileSplit:
         return cls(file.path, file.version, file.size)
 
     @property
@@ -60,7 +60,7 @@ class FileSplit(NamedTuple):
     def is_whole(self) -> bool:
         return self.start == 0 and self.end is None
 
-    def between(self, start: int, end: int | None) -> "FileSplit":
+    def between(self, start: int, end: int | None) -> FileSplit:
         return self._replace(start=start, end=end)
 
 

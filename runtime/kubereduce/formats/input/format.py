@@ -56,7 +56,7 @@ class Block(ABC):
         pairs = self.pairs()
         return to_python(pairs.keys), to_python(pairs.values)
 
-    def take(self, rows: Indexes) -> "Block":
+    def take(self, rows: Indexes) -> Block:
         return _TakenBlock(self.path, self.positions[rows], self, rows)
 
     def beyond_python(self) -> dict[int, tuple[str, str]]:

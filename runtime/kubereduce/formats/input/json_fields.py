@@ -27,7 +27,7 @@ def field_decoder(paths: Paths, as_structs: bool) -> Any:
 
     try:
         return msgspec.json.Decoder(_type_of(paths, as_structs))
-    except (TypeError, ValueError):  # It refuses some characters in a key.
+    except TypeError, ValueError:  # It refuses some characters in a key.
         return msgspec.json.Decoder()
 
 
@@ -89,7 +89,7 @@ def decode_lines(decoder: Any, lines: pa.Array) -> tuple[list[Any], dict[int, st
         for line in lines[start:stop].to_pylist():
             try:
                 rows.append(decoder.decode(line))
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 refused[len(rows)] = line
                 rows.append(None)
     return rows, refused

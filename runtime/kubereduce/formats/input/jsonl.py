@@ -123,7 +123,7 @@ class JsonLinesInputFormat(LineInputFormat):
         lines = raw.records.to_pylist()
         try:
             rows = [*map(from_json, lines)]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raw, rows = self.parse_one_by_one(raw, lines)
         if self._is_plain:
             return JsonBlock(self.split.path, raw.offsets, rows, raw.records)
@@ -263,7 +263,7 @@ def holds_joined_values(head: str, later_lines: int = 100) -> bool:
     except json.JSONDecodeError as error:
         # The first value is indented over several lines, and is damaged or goes on beyond the head.
         return bool(_INDENTED.search(head, first, error.pos + 1))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     return False
 
@@ -271,7 +271,7 @@ def holds_joined_values(head: str, later_lines: int = 100) -> bool:
 def is_json(text: str) -> bool:
     try:
         _parse(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return True
 
@@ -279,6 +279,6 @@ def is_json(text: str) -> bool:
 def _parse(line: str) -> Any:
     try:
         return from_json(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         # The quick parser refuses deep nesting and half a surrogate pair.
         return json.loads(line)

@@ -55,7 +55,7 @@ class Message:
     def strings(self, field: int) -> list[bytes]:
         return self._fields[field, True]
 
-    def messages(self, field: int) -> list["Message"]:
+    def messages(self, field: int) -> list[Message]:
         return [*map(Message, self.strings(field))]
 
 
@@ -86,7 +86,7 @@ class Column(NamedTuple):
     number: int
     kind: int
     declared: Message
-    children: list["Column"]
+    children: list[Column]
 
     @property
     def is_time(self) -> bool:
@@ -98,7 +98,7 @@ class Column(NamedTuple):
         notes = (note.strings(2) for note in self.declared.messages(7))
         return self.kind == LONG and [b"timestamp_ntz"] in notes
 
-    def walk(self) -> Iterator["Column"]:
+    def walk(self) -> Iterator[Column]:
         yield self
         for child in self.children:
             yield from child.walk()

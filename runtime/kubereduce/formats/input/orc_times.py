@@ -90,7 +90,7 @@ def _time_zone(name: str) -> tzinfo:
         return timezone(int(f"{fixed[1]}1") * timedelta(hours=int(fixed[2]), minutes=int(fixed[3])))
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise OSError(f"its time zone {name!r:.80} is not in this machine's tzdata") from None
 
 

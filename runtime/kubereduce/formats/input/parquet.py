@@ -42,7 +42,7 @@ class ParquetInputFormat(BatchInputFormat):
             source = RangedFile(self.split.entry)
             return pq.ParquetFile(source, coerce_int96_timestamp_unit="us").schema_arrow
 
-    def _row_groups(self) -> list["pq.RowGroupMetaData"]:
+    def _row_groups(self) -> list[pq.RowGroupMetaData]:
         import pyarrow.parquet as pq
 
         with self.naming_damage():
@@ -85,7 +85,7 @@ class ParquetInputFormat(BatchInputFormat):
         wanted = self.columns_to_read(footer.schema.to_arrow_schema())
         leaves = _leaves(footer, wanted or [])
 
-        def open_as(int96_unit: str) -> "pq.ParquetFile":
+        def open_as(int96_unit: str) -> pq.ParquetFile:
             return pq.ParquetFile(
                 stored,
                 metadata=footer,
@@ -142,7 +142,7 @@ class ParquetInputFormat(BatchInputFormat):
             yield batch
 
 
-def _int96_columns(footer: "pq.FileMetaData", wanted: list[str] | None) -> list[str]:
+def _int96_columns(footer: pq.FileMetaData, wanted: list[str] | None) -> list[str]:
     if all(footer.schema.column(at).physical_type != "INT96" for at in range(footer.num_columns)):
         return []
     return [
@@ -158,14 +158,14 @@ def _counts(column: pa.Array) -> Indexes:
     return np.concatenate([leaf.drop_null().view(pa.int64()).to_numpy() for leaf in times])
 
 
-def _leaves(footer: "pq.FileMetaData", wanted: list[str]) -> list[int]:
+def _leaves(footer: pq.FileMetaData, wanted: list[str]) -> list[int]:
     prefixes = tuple(f"{name}." for name in wanted) or ""
     leaves = range(footer.num_columns)
     return [at for at in leaves if f"{footer.schema.column(at).path}.".startswith(prefixes)]
 
 
 def _row_group_runs(
-    footer: "pq.FileMetaData", groups: range, leaves: list[int]
+    footer: pq.FileMetaData, groups: range, leaves: list[int]
 ) -> Iterator[tuple[list[int], list[tuple[int, int]]]]:
     """Return row groups to read together, and the bytes to prefetch for them, unless too many."""
     run, ranges, size = [], [], 0
@@ -180,7 +180,7 @@ def _row_group_runs(
             run, ranges, size = [], [], 0
 
 
-def _stored_bytes(group: "pq.RowGroupMetaData") -> int:
+def _stored_bytes(group: pq.RowGroupMetaData) -> int:
     return sum(group.column(at).total_compressed_size for at in range(group.num_columns))
 
 
@@ -206,7 +206,7 @@ class BatchDecoder:
     """
 
     source: Any
-    file: "pq.ParquetFile"
+    file: pq.ParquetFile
     # The columns to read, or None for all, and the numbers of their leaves in the footer.
     names: list[str] | None
     leaves: list[int]

@@ -22,7 +22,7 @@ class UsedFields(frozenset[str]):
     is_compiled: bool
 
     @classmethod
-    def of(cls, paths: Paths, is_compiled: bool) -> "UsedFields | None":
+    def of(cls, paths: Paths, is_compiled: bool) -> UsedFields | None:
         names = [path[0] for path in paths if path and path[0] is not ANY_ITEM]
         if len(names) < len(paths):
             return None

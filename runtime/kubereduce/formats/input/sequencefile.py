@@ -37,13 +37,13 @@ class Serialized(NamedTuple):
     ends: Indexes
 
     @classmethod
-    def back_to_back(cls, data: bytes, lengths: Any) -> "Serialized":
+    def back_to_back(cls, data: bytes, lengths: Any) -> Serialized:
         ends = np.cumsum(lengths, dtype=np.int64)
         if np.min(lengths) < 0 or np.max(lengths) > len(data) or ends[-1] != len(data):
             raise OSError("the lengths in a block do not add up")
         return cls(data, ends - lengths, ends)
 
-    def part(self, rows: slice) -> "Serialized":
+    def part(self, rows: slice) -> Serialized:
         return Serialized(self.data, self.starts[rows], self.ends[rows])
 
     def bytes_at(self, places: Indexes) -> Any:

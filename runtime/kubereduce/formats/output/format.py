@@ -55,7 +55,7 @@ class OutputFormat(ABC):
         raise JobError(f"the parts disagree on their columns: {sorted({*schemas.values()})!r:.400}")
 
     def fit_to_table(
-        self, parts: list[Part], schema: str | None, table: "Table", scratch: str
+        self, parts: list[Part], schema: str | None, table: Table, scratch: str
     ) -> list[Part]:
         """Return the parts as they must be to join a table that has other partitions, or fail."""
         return parts

@@ -10,7 +10,7 @@ def mapper(_, line):
         stamp = line.split("[")[1].split("]")[0]
         when = datetime.strptime(stamp, "%d/%b/%Y:%H:%M:%S %z")
         size = line.split('"')[2].split()[1]
-    except (IndexError, ValueError):
+    except IndexError, ValueError:
         return
     yield when.strftime("%Y-%m-%d %H:00"), (1, 0 if size == "-" else int(size))
 

@@ -2,8 +2,7 @@
 
 import json
 import re
-import string
-from base64 import b64encode, b85decode
+from base64 import b64encode, z85decode
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,11 +47,6 @@ _TYPES = {
     "void": pa.null(),
 }
 _ACTIONS = ("protocol", "metaData", "sidecar")
-# Python has Z85 only from 3.13, but it differs from Base85 in its alphabet alone.
-_Z85 = str.maketrans(
-    string.ascii_letters + ".-:+=^!/*?&<>()[]{}@%$#",
-    string.ascii_letters.swapcase() + "!#$%&()*+-;<=>?@^_`{|}~",
-)
 
 
 class DeltaTable(Table):
@@ -178,9 +172,9 @@ class DeltaTable(Table):
     def _deletes(self, vector: dict[str, Any]) -> Deletes:
         kind, text, size = vector["storageType"], vector["pathOrInlineDv"], vector["sizeInBytes"]
         if kind == "i":
-            return Deletes(inline=b64encode(b85decode(text.translate(_Z85))[:size]).decode())
+            return Deletes(inline=b64encode(z85decode(text)[:size]).decode())
         if kind == "u":
-            name = f"deletion_vector_{UUID(bytes=b85decode(text[-20:].translate(_Z85)))}.bin"
+            name = f"deletion_vector_{UUID(bytes=z85decode(text[-20:]))}.bin"
             path = join(self.folder, *filter(None, [text[:-20], name]))
         else:
             path = self._path(text)

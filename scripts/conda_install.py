@@ -1,4 +1,7 @@
-"""python conda.py PACKAGE PREFIX: install one package of conda-forge."""
+"""python conda_install.py PACKAGE PREFIX: install one package of conda-forge.
+
+The tests get their servers this way, and the image its Python.
+"""
 
 import asyncio
 import os
