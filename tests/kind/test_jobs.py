@@ -47,7 +47,8 @@ def write_words(file, mebibytes):
 
 
 @pytest.mark.parametrize(
-    ("mebibytes", "mappers"), [(300, 3), pytest.param(1024, 8, marks=pytest.mark.long)]
+    ("mebibytes", "mappers"),
+    [(300, 3), *(pytest.param(*each, marks=pytest.mark.long) for each in [(1024, 8), (129, 1)])],
 )
 def test_a_file_gets_a_pod_for_each_split_and_at_most_two_at_once(
     jobs, bucket, pod_history, tmp_path, mebibytes, mappers
@@ -63,7 +64,7 @@ def test_a_file_gets_a_pod_for_each_split_and_at_most_two_at_once(
 
     assert {word: int(n) for word, n in map(str.split, job.text().splitlines())} == expected
     assert len(pod_history.pods(job, "map")) == mappers
-    assert pod_history.most_at_once(job, "map") == 2
+    assert pod_history.most_at_once(job, "map") == min(mappers, 2)
     assert job.pods() == []
 
 

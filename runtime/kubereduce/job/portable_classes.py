@@ -47,6 +47,7 @@ def reduce_class(cls: Any, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
     if "__dataclass_fields__" in vars(cls):
         options = {name: getattr(cls.__dataclass_params__, name) for name in _OPTIONS}
         recipe = options, [*map(_describe, cls.__dataclass_fields__.values())]
+        members["__doc__"] = cls.__doc__  # Python 3.15 keeps a descriptor there, which 3.14 lacks.
         if hasattr(cls, "__post_init__"):  # A base class may be filled in after this one.
             members["__post_init__"] = cls.__post_init__
     contents = set_state, (members, slots), recipe, attributes

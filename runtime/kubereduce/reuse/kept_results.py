@@ -74,9 +74,10 @@ class KeptResults:
 
         def restore(name: str, attempt: str) -> None:
             uid, _, slug = attempt.partition("/")
-            winner = Attempt.parse(slug) if uid == history.uid else None
-            is_replaced = winner and (kept := self.load(name)) and kept.attempt != attempt
-            if winner and is_replaced and (result := history.result(winner)):
+            if uid != history.uid or not (winner := Attempt.parse(slug)):
+                return
+            kept = self.load(name)
+            if kept and kept.attempt != attempt and (result := history.result(winner)):
                 self.keep(self.folder(attempt), result)
 
         for _ in prefetch_map(lambda each: restore(*each), dict(used).items()):

@@ -5,7 +5,6 @@ instructions, ten times as fast as a sort that compares strings.
 """
 
 import math
-import os
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 from kubereduce.columns import holds_tuples
 from kubereduce.columns.buffers import offsets_and_bytes
 from kubereduce.columns.convert import INSTANTS, LOCAL_TIMES
+from kubereduce.prefixes import shared_length
 from kubereduce.shuffle.key_columns import KeyPrefixes, Numbers, encode_column
 
 # Past these limits, comparing the strings themselves is quicker.
@@ -81,7 +81,7 @@ def _short_strings_as_numbers(strings: pa.Array) -> Numbers | None:
 
 
 def _common_prefix(strings: pa.Array) -> int:
-    return len(os.path.commonprefix([*pc.min_max(strings).as_py().values()]))  # noqa: RUF071
+    return shared_length(*pc.min_max(strings).as_py().values())
 
 
 def _is_plain_text(keys: pa.Array) -> bool:

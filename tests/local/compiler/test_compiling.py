@@ -38,6 +38,12 @@ def test_three_in_four_functions_in_the_styles_of_tutorials_compile(tmp_path):
     assert notes.count("is compiled") >= 0.75 * len(notes) > 60
 
 
+def test_a_named_tuple_with_annotations_is_plain_data(lines):
+    source = "import typing\nclass Row(typing.NamedTuple):\n    text: str\n"
+    source += "def mapper(_, line): yield Row(line).text, 1"
+    assert compare(source, lines)["mapper"] == "is compiled"
+
+
 @pytest.mark.parametrize(
     ("before", "statement", "reason"),
     [

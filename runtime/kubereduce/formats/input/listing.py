@@ -1,6 +1,5 @@
 """List the files that a job reads, in order."""
 
-import os
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -27,6 +26,7 @@ from kubereduce.formats.input.tables.finder import (
     pin_files,
 )
 from kubereduce.formats.input.tables.table import Table
+from kubereduce.prefixes import shared_length
 from kubereduce.spec import Input
 from kubereduce.storage import Entry, store_for
 from kubereduce.storage.prefetch import prefetch_map
@@ -96,7 +96,7 @@ class _Lister:
 
     def _is_excluded(self, path: str, root: str) -> bool:
         if not path.startswith(root):  # A table's data files may lie anywhere.
-            root = os.path.commonprefix([path, root]).rpartition("/")[0]  # noqa: RUF071
+            root = path[: shared_length(path, root)].rpartition("/")[0]
         return self._excludes(path, root)
 
     def files_of(self, path: str) -> list[FileSplit]:
@@ -219,7 +219,7 @@ class _Lister:
 
 
 def _shared_end(path: str, other: str) -> int:
-    return len(os.path.commonprefix([path[::-1], other[::-1]]))  # noqa: RUF071
+    return shared_length(path[::-1], other[::-1])
 
 
 def _check_name(path: str) -> None:

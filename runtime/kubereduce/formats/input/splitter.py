@@ -1,7 +1,6 @@
 """The splitter divides the input into splits, one for each mapper."""
 
 import hashlib
-import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, groupby
@@ -17,6 +16,7 @@ from kubereduce.formats.input.registry import (
     input_format,
     open_file,
 )
+from kubereduce.prefixes import shared_length
 from kubereduce.spec import Input
 from kubereduce.storage.prefetch import prefetch_map
 
@@ -83,7 +83,7 @@ def _packed(files: list[FileSplit], settings: Input) -> Iterator[InputSplit]:
 
 def _rank(first: FileSplit, second: FileSplit) -> bytes:
     """Leave out the folder that both are in, so that the files pack alike wherever they are."""
-    folder = os.path.commonprefix([first.path, second.path]).rfind("/")  # noqa: RUF071
+    folder = first.path.rfind("/", 0, shared_length(first.path, second.path))
     return hashlib.blake2b(second.path[folder + 1 :].encode(), digest_size=8).digest()
 
 
