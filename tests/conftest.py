@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from kubereduce import storage
 from tests.support import kubernetes, released, s3
 from tests.support.proxy import FaultyProxy
-from tests.support.tools import UnavailableError
+from tests.support.tools import ROOT, UnavailableError
 
 settings.register_profile(
     "seeded",
@@ -33,6 +33,7 @@ os.environ.update(
     AWS_ENDPOINT_URL="http://127.0.0.1:1",
     KUBECONFIG=os.devnull,
 )
+os.environ["PYTHONPATH"] = str(ROOT / "tests/support/without_pandas")
 
 
 @pytest.fixture(autouse=True)

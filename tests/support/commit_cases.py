@@ -12,7 +12,7 @@ from kubereduce.commit.committer import clean_up
 from kubereduce.commit.paths import JobPaths
 from kubereduce.commit.preconditions import BusyError
 from kubereduce.commit.scratch import jobs_with_scratch
-from kubereduce.errors import JobError
+from kubereduce.errors import JobError, MissingObjectError
 from kubereduce.storage import duplicate, store_for
 from kubereduce.success import read_success, verified_parts
 from kubereduce.tasks.commit import run_commit
@@ -118,7 +118,8 @@ def frozen_commit(job, calls, monkeypatch):
         return call
 
     def commit():
-        with suppress(JobError):
+        # A commit that wakes after its job has ended may find even its plan gone.
+        with suppress(JobError, MissingObjectError):
             run_commit(run)
         thawed.set(), stopped.set()
 
