@@ -70,7 +70,8 @@ def test_nanoseconds_reach_a_later_batch_mapper(value):
 
 
 @pytest.mark.parametrize("setup", ["import pandas", "sys.meta_path.insert(0, NoPandas())"])
-def test_nanosecond_columns_give_the_same_with_and_without_pandas(setup):
+def test_nanosecond_columns_give_the_same_with_and_without_pandas(setup, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")  # It hides pandas.
     script = f"""
 import sys
 class NoPandas:
